@@ -1,0 +1,1 @@
+"""Runs a model over a frame: restore, develop, tiling and batches."""

@@ -1,0 +1,1 @@
+"""Bayer patterns, noise and colour, as pure functions."""

@@ -1,0 +1,1 @@
+"""Recipes, sampling, the optimiser and the training loop."""
