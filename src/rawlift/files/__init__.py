@@ -1,0 +1,1 @@
+"""Camera RAW files, sensor dumps, DNG, pictures and their metadata."""

@@ -1,0 +1,11 @@
+"""The largest input that rawlift accepts."""
+
+from rawlift.errors import InputError
+
+MAX_PIXELS = 400_000_000
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuse a size that a header claims, before anything is allocated for it."""
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{width}x{height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("rawlift", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("rawlift")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Benchmark pictures and real sensor data: other people's files, kept beside the repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the benchmark and sensor data in ../shared/data")
+    return folder
