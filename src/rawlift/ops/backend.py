@@ -1,0 +1,35 @@
+"""Which implementation runs the operations."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Literal, get_args
+
+from rawlift.errors import UsageError
+
+Backend = Literal["bfloat16", "float32", "plain", "compiled"]
+"""On the CPU: kernels with bfloat16 products where it has them, float32 kernels, or the plain definitions.
+
+GPUs run the plain definitions, in half precision only under "bfloat16" and "compiled". The latter adds
+torch.compile with CUDA graphs, and means "bfloat16" on a CPU.
+"""
+
+_chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+
+
+def current_backend() -> Backend:
+    name = _chosen.get() or os.environ.get("RAWLIFT_BACKEND") or "bfloat16"
+    for backend in get_args(Backend):
+        if backend == name:
+            return backend
+    raise UsageError(f"RAWLIFT_BACKEND: {name!r} is not one of {', '.join(get_args(Backend))}")
+
+
+@contextlib.contextmanager
+def use_backend(backend: Backend) -> Iterator[None]:
+    token = _chosen.set(backend)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)

@@ -1,0 +1,173 @@
+"""Dense convolutions and linear layers, as matrix products over pixels that lie across the lanes."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rawlift.ops.cpu.compiler import Kernel, entry, routine
+from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
+from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clear, locate, read, step
+from rawlift.ops.cpu.simd import HAS_AVX512, LANES, Address, broadcast, full, lane_sums, load, outer, pair, store, total
+
+# The sums that stay in registers: rows by output channels, and for the gradient input by output channels.
+ROWS, OUTPUTS = (2, 8) if HAS_AVX512 else (1, 4)
+SIDE = 4 if HAS_AVX512 else 2
+_SUMS, _SQUARE = ROWS * OUTPUTS, SIDE * SIDE
+_PATCH = 32
+
+
+@entry()
+def _arrange(weight: NDArray[np.uint32], panels: NDArray[np.uint32], paired: bool) -> None:
+    for out in range(weight.shape[0]):
+        for y in range(weight.shape[2]):
+            for x in range(weight.shape[3]):
+                for channel in range(weight.shape[1]):
+                    bits = weight[out, channel, y, x]
+                    if paired:
+                        bits = (bits + 0x8000) >> 16 << 16 * (channel & 1)
+                    panels[out // OUTPUTS, x, y, channel >> paired, out % OUTPUTS] |= bits
+
+
+def arrange(weight: NDArray[np.float32], paired: bool) -> NDArray[np.float32]:
+    """Lay (out, in, k, k) weights out in the order in which the kernel reads them."""
+    outputs, inputs, size, _ = weight.shape
+    panels = np.zeros((-(-outputs // OUTPUTS), size, size, (inputs + paired) >> paired, OUTPUTS), np.uint32)
+    _arrange(np.ascontiguousarray(weight).view(np.uint32), panels, paired)
+    return panels.view(np.float32)
+
+
+def _packer(paired: int) -> Any:
+    @routine
+    def pack(
+        target: Address, leap: int, low: Any, high: Any, stride: int, count: int, repeat: int, gelu: int, curve: Curve
+    ) -> None:
+        """Turn `count` registers from each of two located sources into operands of the product."""
+        for i in range(count):
+            a = read(low[0] + i * stride, low[1], low[2], repeat)
+            b = read(high[0] + i * stride, high[1], high[2], repeat) if paired else a
+            if gelu:
+                a, b = a * step(a, curve), b * step(b, curve)
+            store(target + i * leap, pair(a, b, paired))
+
+    return pack
+
+
+# Globals, because Numba cannot cache a kernel whose closure holds a routine.
+_pack_singles, _pack_pairs = _packer(0), _packer(1)
+
+
+@functools.cache
+def forward(paired: int) -> Kernel:
+    """out = (conv(gelu?(x)) + bias + base) * gelu'(before), where base and before may be absent."""
+    curve, slope = GELU[bool(paired)], GELU_SLOPE[bool(paired)]
+
+    def conv(job: int) -> None:
+        out, x, base, before, panels, bias, size, repeat, gelu = arguments(job, "mmmmppiii")
+        y0, y1, x0, x1 = region(job)
+        pack = _pack_pairs if paired else _pack_singles
+        spill = scratch_of(job)
+        operands = spill + _SUMS * LANES
+        reach, depth, whole = size // 2, (x.channels + paired) >> paired, x.channels >> paired
+        rows, columns = (BAND, SPAN) if reach else (2, LANES)
+        pitch = min(columns, (x1 - x0 + LANES - 1) // LANES * LANES) + (LANES if reach else 0)
+        line = depth * pitch
+        for top in range(y0, y1, rows):
+            for left in range(x0, x1, columns):
+                height, width = min(rows, y1 - top), min(columns, x1 - left)
+                for row in range(height + 2 * reach):
+                    for column in range(0, width + 2 * reach, LANES):
+                        even = locate(x, 0, top + row - reach, left + column - reach, repeat)
+                        odd = (even[0] + x.plane, even[1], even[2])
+                        target = operands + (row * line + column)
+                        pack(target, pitch, even, odd, x.plane << paired, whole, repeat, gelu, curve)
+                        if whole < depth:  # The odd channel is paired with itself, against a weight of zero.
+                            last = (even[0] + (x.channels - 1) * x.plane, even[1], even[2])
+                            pack(target + whole * pitch, pitch, last, last, x.plane, depth - whole, repeat, gelu, curve)
+                for row in range(0, height, ROWS):
+                    for column in range(0, width, LANES):
+                        y, weights = top + row, panels
+                        for first in range(0, out.channels, OUTPUTS):
+                            sums = full(_SUMS, broadcast(bias + first, OUTPUTS))
+                            for tap in range(size):
+                                source = operands + (row * line + column + tap)
+                                for _ in range(size * depth):
+                                    sums = outer(sums, load(source, ROWS, line), broadcast(weights, OUTPUTS), paired)
+                                    source += pitch
+                                    weights += OUTPUTS
+                            target = at(out, first, y, left + column)
+                            if first + OUTPUTS <= out.channels and not before.channels:
+                                if base.channels:
+                                    sums += load(at(base, first, y, left + column), ROWS, base.row, OUTPUTS, base.plane)
+                                store(target, sums, out.row, OUTPUTS, out.plane)
+                                continue
+                            store(spill, sums, LANES)
+                            for i in range(min(OUTPUTS, out.channels - first)):
+                                value = load(spill + i * ROWS * LANES, ROWS, LANES)
+                                if base.channels:
+                                    value += load(at(base, first + i, y, left + column), ROWS, base.row)
+                                if before.channels:
+                                    value *= step(load(at(before, first + i, y, left + column), ROWS, before.row), slope)
+                                store(target + i * out.plane, value, out.row)
+
+    return conv
+
+
+@functools.cache
+def weight_gradient(paired: int) -> Kernel:
+    """Add to sums laid out as (out / SIDE, in / SIDE, k, k, 16) and to the bias's (out, 16).
+
+    The sum runs over pixels, so here a pair is one pixel from each half of a patch.
+    """
+    curve = GELU[bool(paired)]
+
+    def conv_weights(job: int) -> None:
+        gradient, x, weight_sums, bias_sums, size, gelu = arguments(job, "mmppii")
+        y0, y1, x0, x1 = region(job)
+        pack = _pack_pairs if paired else _pack_singles
+        reach = size // 2
+        inputs, outputs = (x.channels + SIDE - 1) // SIDE * SIDE, (gradient.channels + SIDE - 1) // SIDE * SIDE
+        pitch = _PATCH + (LANES if reach else 0)
+        x_plane, g_plane = ((_PATCH >> paired) + 2 * reach) * pitch + LANES, (_PATCH >> paired) * _PATCH + LANES
+        xs = scratch_of(job)
+        gs = xs + inputs * x_plane
+        clear(xs + x.channels * x_plane, (inputs - x.channels) * x_plane)
+        clear(gs + gradient.channels * g_plane, (outputs - gradient.channels) * g_plane)
+        for top in range(y0, y1, _PATCH):
+            for left in range(x0, x1, _PATCH):
+                height, width = min(_PATCH, y1 - top), min(_PATCH, x1 - left)
+                rows = height >> paired
+                for row in range(rows + 2 * reach):
+                    for column in range(0, width + 2 * reach, LANES):
+                        low = locate(x, 0, top + row - reach, left + column - reach, 0)
+                        high = locate(x, 0, top + rows + row - reach, left + column - reach, 0)
+                        pack(xs + (row * pitch + column), x_plane, low, high, x.plane, x.channels, 0, gelu, curve)
+                for row in range(rows):
+                    for column in range(0, width, LANES):
+                        low = locate(gradient, 0, top + row, left + column, 0)
+                        high = locate(gradient, 0, top + rows + row, left + column, 0)
+                        target = gs + (row * _PATCH + column)
+                        pack(target, g_plane, low, high, gradient.plane, gradient.channels, 0, 0, curve)
+                for y in range(top, top + height, 2):
+                    for column in range(left, left + width, LANES):
+                        for out in range(gradient.channels):
+                            target = bias_sums + out * LANES
+                            store(target, load(target) + total(load(at(gradient, out, y, column), 2, gradient.row)))
+                target = weight_sums
+                for out in range(0, outputs, SIDE):
+                    for channel in range(0, inputs, SIDE):
+                        for dy in range(size):
+                            for dx in range(size):
+                                sums = full(_SQUARE, 0.0)
+                                for column in range(0, width, LANES):
+                                    a = xs + (channel * x_plane + dy * pitch + dx + column)
+                                    b = gs + (out * g_plane + column)
+                                    for _ in range(rows):
+                                        sums = outer(sums, load(a, SIDE, x_plane), load(b, SIDE, g_plane), paired)
+                                        a += pitch
+                                        b += _PATCH
+                                store(target, load(target) + lane_sums(sums))
+                                target += LANES
+
+    return conv_weights

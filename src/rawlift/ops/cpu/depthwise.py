@@ -1,0 +1,66 @@
+"""Depthwise convolutions: a band of rows stays in registers while the taps pass over it."""
+
+import functools
+
+from rawlift.ops.cpu.compiler import Kernel
+from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, cut
+from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, lane_sums, load, store, total
+
+
+@functools.cache
+def forward(size: int) -> Kernel:
+    reach, tall = size // 2, BAND + size - 1
+
+    def depthwise(job: int) -> None:
+        out, x, weight, bias = arguments(job, "mmpp")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        spill = piece + tall * PITCH
+        for top in range(y0, y1, BAND):
+            rows = min(BAND, y1 - top)
+            for left in range(x0, x1, SPAN):
+                width = min(SPAN, x1 - left)
+                for channel in range(x.channels):
+                    cut(piece, x, channel, top - reach, tall, left - reach, width + LANES, 0)
+                    for column in range(0, width, LANES):
+                        sums = full(BAND, broadcast(bias + channel))
+                        for dx in range(size):
+                            taps = broadcast(weight + (channel * size * size + dx), size, size)
+                            sums = correlate(sums, load(piece + (column + dx), tall, PITCH), taps)
+                        if rows == BAND and out.wrap < 0:
+                            store(at(out, channel, top, left + column), sums, out.row)
+                            continue
+                        store(spill, sums, LANES)
+                        for row in range(rows):
+                            store(at(out, channel, top + row, left + column), load(spill + row * LANES))
+
+    return depthwise
+
+
+@functools.cache
+def weight_gradient(size: int) -> Kernel:
+    """Add to sums laid out as (channel, dx, 16 lanes for dy) and to the bias's (channel, 16). Takes whole bands."""
+    reach, tall = size // 2, BAND + size - 1
+
+    def depthwise_weights(job: int) -> None:
+        gradient, x, weight_sums, bias_sums = arguments(job, "mmpp")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        for top in range(y0, y1, BAND):
+            for left in range(x0, x1, SPAN):
+                width = min(SPAN, x1 - left)
+                for channel in range(x.channels):
+                    cut(piece, x, channel, top - reach, tall, left - reach, width + LANES, 0)
+                    start, target = at(gradient, channel, top, left), bias_sums + channel * LANES
+                    for column in range(0, width, LANES):
+                        store(target, load(target) + total(load(start + column, BAND, gradient.row)))
+                    for dx in range(size):
+                        sums = full(size, 0.0)
+                        for column in range(0, width, LANES):
+                            rows = load(start + column, BAND, gradient.row)
+                            sums = correlate(sums, load(piece + (column + dx), tall, PITCH), rows)
+                        target = weight_sums + (channel * size + dx) * LANES
+                        store(target, load(target) + lane_sums(sums))
+
+    return depthwise_weights

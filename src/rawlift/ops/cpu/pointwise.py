@@ -1,0 +1,88 @@
+"""Kernels that look at one pixel at a time: the layer norm, sums and the pixel shuffle."""
+
+import functools
+
+from rawlift.ops.cpu.compiler import Kernel, routine
+from rawlift.ops.cpu.jobs import Map, arguments, at, region
+from rawlift.ops.cpu.simd import LANES, Address, Vector, broadcast, full, interleave, load, sqrt, store, total, where_less
+
+EPSILON = 1e-5
+
+
+@routine
+def _moments(x: Map, start: Address) -> tuple[Vector, Vector]:
+    """The mean and the inverse deviation over the channels of two rows."""
+    origin = load(start, 2, x.row)  # Measuring from the first channel keeps the one-pass variance accurate.
+    sums, squares = full(2, 0.0), full(2, 0.0)
+    for channel in range(1, x.channels):
+        value = load(start + channel * x.plane, 2, x.row) - origin
+        sums += value
+        squares += value * value
+    mean = sums * (1 / x.channels)
+    return origin + mean, 1.0 / sqrt(squares * (1 / x.channels) - mean * mean + EPSILON)
+
+
+def layer_norm(job: int) -> None:
+    out, x, weight, bias = arguments(job, "mmpp")
+    y0, y1, x0, x1 = region(job)
+    for y in range(y0, y1, 2):
+        for column in range(x0, x1, LANES):
+            source, target = at(x, 0, y, column), at(out, 0, y, column)
+            mean, scale = _moments(x, source)
+            for c in range(x.channels):
+                normal = (load(source + c * x.plane, 2, x.row) - mean) * scale
+                store(target + c * out.plane, normal * broadcast(weight + c) + broadcast(bias + c), out.row)
+
+
+def layer_norm_backward(job: int) -> None:
+    """Also adds to the weight's and the bias's sums, each laid out as (channel, 16)."""
+    out, gradient, x, weight, weight_sums, bias_sums = arguments(job, "mmmppp")
+    y0, y1, x0, x1 = region(job)
+    for y in range(y0, y1, 2):
+        for column in range(x0, x1, LANES):
+            source, upstream, target = at(x, 0, y, column), at(gradient, 0, y, column), at(out, 0, y, column)
+            mean, scale = _moments(x, source)
+            shift, tilt = full(2, 0.0), full(2, 0.0)
+            for c in range(x.channels):
+                g = load(upstream + c * gradient.plane, 2, gradient.row)
+                along = g * ((load(source + c * x.plane, 2, x.row) - mean) * scale)
+                store(weight_sums + c * LANES, load(weight_sums + c * LANES) + total(along))
+                store(bias_sums + c * LANES, load(bias_sums + c * LANES) + total(g))
+                shift += g * broadcast(weight + c)
+                tilt += along * broadcast(weight + c)
+            shift, tilt = shift * (1 / x.channels), tilt * scale * (1 / x.channels)
+            for c in range(x.channels):
+                g = load(upstream + c * gradient.plane, 2, gradient.row) * broadcast(weight + c)
+                centred = load(source + c * x.plane, 2, x.row) - mean
+                store(target + c * out.plane, (g - shift - centred * tilt) * scale, out.row)
+
+
+def combine(job: int) -> None:
+    """x + other or, where the other is absent, ReLU."""
+    out, x, other = arguments(job, "mmm")
+    y0, y1, x0, x1 = region(job)
+    for y in range(y0, y1, 2):
+        for c in range(x.channels):
+            for column in range(x0, x1, LANES):
+                value = load(at(x, c, y, column), 2, x.row)
+                if other.channels:
+                    value += load(at(other, c, y, column), 2, other.row)
+                else:
+                    value = where_less(value, 0.0, 0.0, value)
+                store(at(out, c, y, column), value, out.row)
+
+
+@functools.cache
+def pixel_shuffle(factor: int) -> Kernel:
+    """Reads up to 15 words past a row's end, so its input must have a margin."""
+
+    def shuffle(job: int) -> None:
+        out, x = arguments(job, "mm")
+        y0, y1, x0, x1 = region(job)
+        for y in range(y0, y1):
+            for c in range(out.channels):
+                source = at(x, (c * factor + y % factor) * factor, y // factor, 0)
+                for column in range(x0, x1, LANES):
+                    store(at(out, c, y, column), interleave(load(source + column // factor, factor, x.plane)))
+
+    return shuffle

@@ -1,0 +1,142 @@
+"""Row routines that the kernels share: reading past a map's edge, and elementary functions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rawlift.ops.cpu.compiler import routine
+from rawlift.ops.cpu.jobs import Map, at
+from rawlift.ops.cpu.simd import (
+    LANES,
+    Address,
+    Vector,
+    add_word,
+    broadcast,
+    full,
+    lane_numbers,
+    largest,
+    load,
+    load_lanes,
+    polynomial,
+    power_of_two,
+    store,
+    store_lanes,
+    total,
+    where_less,
+)
+
+BAND, SPAN = 8, 64
+"""Kernels that need neighbours work on pieces of this many rows and columns."""
+PITCH = SPAN + LANES
+"""Words per row of such a piece with its border."""
+
+Curve = tuple[np.float32, tuple[np.float32, ...]]
+
+
+def _fit_step(function: Callable[[float], float], limit: float, terms: int) -> Curve:
+    """Fit 1/2 + x P(x^2) to a function that climbs from 0 to 1, so that it ends exactly there at the limit."""
+    x = limit * np.cos(np.linspace(0, np.pi / 2, 64, endpoint=False))
+    y, weight = np.array([0.5] + [function(point) - 0.5 for point in x[1:]]), np.r_[1e4, np.ones(63)]
+    powers = np.arange(2 * terms - 1, 0, -2)
+    solution = np.linalg.lstsq((x[:, None] / limit) ** powers * weight[:, None], y * weight)[0]
+    return np.float32(limit), tuple((solution / limit**powers).astype(np.float32))
+
+
+def _normal_cdf(x: float) -> float:
+    return (1 + math.erf(x / math.sqrt(2))) / 2
+
+
+def _gelu_slope(x: float) -> float:
+    return _normal_cdf(x) + x * math.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+# By whether the products are bfloat16, whose rounding hides the error of a shorter polynomial.
+GELU = {False: _fit_step(_normal_cdf, 4.4, 10), True: _fit_step(_normal_cdf, 3.4, 6)}
+GELU_SLOPE = {False: _fit_step(_gelu_slope, 4.7, 12), True: _fit_step(_gelu_slope, 3.8, 8)}
+
+_ROUNDER = 1.5 * 2**23
+_TAYLOR = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(5, -1, -1))
+
+
+@routine
+def clamp(x: Vector, low: Any, high: Any) -> Vector:
+    x = where_less(x, low, low, x)
+    return where_less(high, x, high, x)
+
+
+@routine
+def step(x: Vector, curve: Curve) -> Vector:
+    x = clamp(x, -curve[0], curve[0])
+    return x * polynomial(x * x, curve[1]) + 0.5
+
+
+@routine
+def exp(x: Vector) -> Vector:
+    """To a relative error of 4e-6, and never so small that products turn subnormal."""
+    x = clamp(x * 1.4426950408889634, -60.0, 60.0)
+    rounded = x + _ROUNDER
+    return polynomial(x - (rounded - _ROUNDER), _TAYLOR) * power_of_two(rounded)
+
+
+@routine
+def softmax(x: Vector) -> Vector:
+    """Across registers."""
+    x = exp(x - largest(x))
+    return x * (1.0 / total(x))
+
+
+@routine
+def read(address: Address, low: int, high: int, repeat: int) -> Vector:
+    """Sixteen columns of a row that spans lanes `low` up to `high`; beyond it, zeros or its repeated ends."""
+    if low <= 0 and high >= LANES:
+        return load(address)
+    others = full(1, 0.0)
+    if repeat:
+        others = where_less(lane_numbers(), low, broadcast(address + low), broadcast(address + (high - 1)))
+    return load_lanes(address, low, high, others)
+
+
+@routine
+def locate(x: Map, channel: int, y: int, column: int, repeat: int) -> tuple[Address, int, int]:
+    """The first three arguments of `read` for any position, inside the map or not."""
+    row = min(max(y, 0), x.height - 1)
+    return at(x, channel, row, column), -column, x.width - column if repeat or row == y else -column
+
+
+@routine
+def cut(piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int, repeat: int) -> None:
+    """Copy a rectangle of one plane, which may overhang the map, to rows of PITCH words."""
+    if top >= 0 and top + rows <= x.height and left >= 0 and left + columns + LANES <= x.width:
+        for column in range(0, columns, LANES):
+            for row in range(rows):
+                store(piece + (row * PITCH + column), load(at(x, channel, top + row, left + column)))
+        return
+    for row in range(rows):
+        address, low, high = locate(x, channel, top + row, left, repeat)
+        for column in range(0, columns, LANES):
+            store(piece + (row * PITCH + column), read(address + column, low - column, high - column, repeat))
+
+
+@routine
+def clear(address: Address, words: int) -> None:
+    for word in range(0, words, LANES):
+        store(address + word, full(1, 0.0))
+
+
+@routine
+def uncut(piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int) -> None:
+    """The adjoint of `cut` with repeated edges: add the rectangle to the plane."""
+    for row in range(rows):
+        start = piece + row * PITCH
+        for column in range(-left):
+            add_word(start + -left, start + column)
+        for column in range(x.width - left, columns):
+            add_word(start + (x.width - left - 1), start + column)
+    first, last = max(left, 0), min(left + columns, x.width)
+    for column in range(first - first % LANES, last, LANES):
+        for row in range(rows):
+            target = at(x, channel, min(max(top + row, 0), x.height - 1), column)
+            part = read(piece + (row * PITCH + column - left), first - column, last - column, 0)
+            store_lanes(target, 0, x.width - column, read(target, 0, x.width - column, 0) + part)

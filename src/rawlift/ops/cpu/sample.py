@@ -1,0 +1,96 @@
+"""Deformable sampling without gathers: offsets are bounded, so a sample is a weighted sum of fixed shifts."""
+
+import functools
+
+from rawlift.ops.cpu.compiler import Kernel, routine
+from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, clear, cut, exp, uncut
+from rawlift.ops.cpu.simd import LANES, Address, full, load, slide, store, total, unslide, where_less
+
+
+@routine
+def _weigh(table: Address, offsets: Map, top: int, rows: int, left: int, width: int, reach: int, slopes: int) -> None:
+    """For each register of pixels, list the weight of each shift along x and then y; with `slopes`, their derivatives next."""
+    taps = 2 * reach + 1
+    for column in range(0, width, LANES):
+        for row in range(rows):
+            for axis in range(2):
+                tanh = 1.0 - 2.0 / (exp(load(at(offsets, axis, top + row, left + column)) * 2.0) + 1.0)
+                rate = (1.0 - tanh * tanh) * reach
+                for tap in range(taps):
+                    distance = tanh * reach - (tap - reach)
+                    weight = 1.0 - where_less(distance, 0.0, 0.0 - distance, distance)
+                    store(table, where_less(weight, 0.0, 0.0, weight))
+                    if slopes:
+                        falling = where_less(distance, 1.0, 0.0 - rate, 0.0)
+                        rising = where_less(distance, -1.0, 0.0, rate)
+                        store(table + 2 * taps * LANES, where_less(distance, 0.0, rising, falling))
+                    table += LANES
+            table += slopes * 2 * taps * LANES
+
+
+@functools.cache
+def forward(reach: int) -> Kernel:
+    taps = 2 * reach + 1
+
+    def sample(job: int) -> None:
+        out, x, offsets = arguments(job, "mmm")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        table = piece + (BAND + taps) * PITCH
+        for top in range(y0, y1, BAND):
+            for left in range(x0, x1, SPAN):
+                rows, width = min(BAND, y1 - top), min(SPAN, x1 - left)
+                _weigh(table, offsets, top, rows, left, width, reach, 0)
+                for channel in range(x.channels):
+                    cut(piece, x, channel, top - reach, rows + 2 * reach, left - reach, width + LANES, 1)
+                    weights = table
+                    for column in range(0, width, LANES):
+                        for row in range(rows):
+                            across, value = load(weights, taps, LANES), full(1, 0.0)
+                            for dy in range(taps):
+                                shifts = slide(load(piece + ((row + dy) * PITCH + column), 2, LANES), taps)
+                                value += total(shifts * across) * load(weights + (taps + dy) * LANES)
+                            store(at(out, channel, top + row, left + column), value)
+                            weights += 2 * taps * LANES
+
+    return sample
+
+
+@functools.cache
+def backward(reach: int) -> Kernel:
+    """Adds to both gradients, which must start at zero."""
+    taps = 2 * reach + 1
+
+    def sample_backward(job: int) -> None:
+        d_x, d_offsets, gradient, x, offsets = arguments(job, "mmmmm")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        d_piece = piece + (BAND + taps) * PITCH
+        table = d_piece + (BAND + taps) * PITCH
+        for top in range(y0, y1, BAND):
+            for left in range(x0, x1, SPAN):
+                rows, width = min(BAND, y1 - top), min(SPAN, x1 - left)
+                _weigh(table, offsets, top, rows, left, width, reach, 1)
+                for channel in range(x.channels):
+                    cut(piece, x, channel, top - reach, rows + 2 * reach, left - reach, width + LANES, 1)
+                    clear(d_piece, (rows + 2 * reach) * PITCH)
+                    weights = table
+                    for column in range(0, width, LANES):
+                        for row in range(rows):
+                            g = load(at(gradient, channel, top + row, left + column))
+                            across, slopes = load(weights, taps, LANES), load(weights + 2 * taps * LANES, taps, LANES)
+                            along_x, along_y, shared = full(1, 0.0), full(1, 0.0), across * g
+                            for dy in range(taps):
+                                spot, down = (row + dy) * PITCH + column, load(weights + (taps + dy) * LANES)
+                                shifts = slide(load(piece + spot, 2, LANES), taps)
+                                along_x += total(shifts * slopes) * down
+                                along_y += total(shifts * across) * load(weights + (3 * taps + dy) * LANES)
+                                store(d_piece + spot, load(d_piece + spot, 2, LANES) + unslide(shared * down), LANES)
+                            target = at(d_offsets, 0, top + row, left + column)
+                            store(target, load(target) + along_x * g)
+                            store(target + d_offsets.plane, load(target + d_offsets.plane) + along_y * g)
+                            weights += 4 * taps * LANES
+                    uncut(d_piece, d_x, channel, top - reach, rows + 2 * reach, left - reach, width + 2 * reach)
+
+    return sample_backward

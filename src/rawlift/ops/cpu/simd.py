@@ -1,0 +1,390 @@
+"""Explicit vectors for Numba.
+
+A `Vectors` value is a fixed number of 16-lane float32 registers. Arithmetic maps over the registers, and
+broadcasts numbers and single registers. LLVM splits the 16 lanes on AVX2 and NEON, so only the bfloat16
+product is tied to one CPU family. Every register count must be a compile-time constant.
+"""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.extending import models, register_model, type_callable
+
+Vector = Any
+"""A `Vectors` value inside a kernel."""
+Address = Any
+"""A pointer to 32-bit words inside a kernel."""
+Code = Any
+"""A value or the builder of llvmlite."""
+
+LANES = 16
+_FEATURES = (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+HAS_AVX512 = "+avx512f" in _FEATURES
+HAS_BFLOAT16 = HAS_AVX512 and "+avx512bf16" in _FEATURES
+
+_INT, _FLOAT = ir.IntType(32), ir.FloatType()
+_INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
+_FUSE = ("contract",)
+
+
+class Vectors(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"float32x{LANES}x{count}")
+
+
+class Pointer(types.Type):
+    def __init__(self) -> None:
+        super().__init__("words")
+
+
+@register_model(Vectors)
+class _VectorsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vectors) -> None:
+        super().__init__(manager, kind, ir.ArrayType(_FLOATS, kind.count))
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Pointer) -> None:
+        super().__init__(manager, kind, _FLOAT.as_pointer())
+
+
+class _BFloat(ir.Type):
+    """llvmlite has no bfloat type of its own."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat)
+
+
+def primitive(result: Callable[..., Any], target: Any = None) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *arguments)` callable from kernels, or make it the meaning of the operator `target`.
+
+    `emit` gets vectors as lists of registers, and arguments annotated `int` as Python constants. `result` gets
+    register counts in place of the vectors, and returns a count or a Numba type. Unlike an overload, a primitive
+    costs no compilation of its own.
+    """
+
+    def register(emit: Callable[..., Any]) -> Any:
+        parameters = list(inspect.signature(emit).parameters.values())[1:]
+        fixed = [parameter.annotation is int for parameter in parameters] + [False] * 8  # Room for *arguments.
+        key = target or emit
+
+        def typer(*kinds: Any) -> Any:
+            if target and not any(isinstance(kind, Vectors) for kind in kinds):
+                return None
+            if any(constant and not isinstance(kind, types.Literal) for kind, constant in zip(kinds, fixed, strict=False)):
+                return None
+            made = result(*(getattr(k, "literal_value", 1) if c else getattr(k, "count", 1) for k, c in zip(kinds, fixed, strict=False)))
+            made = Vectors(made) if isinstance(made, int) else made
+            return made(*(kind if constant else types.unliteral(kind) for kind, constant in zip(kinds, fixed, strict=False)))
+
+        def lower(context: Any, builder: Code, signature: Any, values: Sequence[Code]) -> Code:
+            arguments = [
+                kind.literal_value if constant else _open(context, builder, kind, value)
+                for kind, value, constant in zip(signature.args, values, fixed, strict=False)
+            ]
+            made = emit(builder, *arguments)
+            if made is None:
+                return context.get_dummy_value()
+            return cgutils.pack_array(builder, made) if isinstance(made, list) else made
+
+        _declare(key, typer)
+        patterns = [(Vectors, types.Any), (types.Number, Vectors)] if target else [(types.VarArg(types.Any),)]
+        for pattern in patterns:
+            lower_builtin(key, *pattern)(lower)
+        return emit
+
+    return register
+
+
+def _declare(key: Any, typer: Callable[..., Any]) -> None:
+    members = {"key": key, "prefer_literal": True, "generic": lambda _, kinds, __: typer(*kinds)}
+    template = type(f"Typing_{key.__name__}", (AbstractTemplate,), members)
+    infer(template)
+    infer_global(key, types.Function(template))
+
+
+def _open(context: Any, builder: Code, kind: Any, value: Code) -> Code:
+    if isinstance(kind, Vectors | types.BaseTuple):
+        return cgutils.unpack_tuple(builder, value, kind.count)
+    if isinstance(kind, types.Float):
+        return context.cast(builder, value, kind, types.float32)
+    return value
+
+
+def _same(*counts: int) -> int:
+    return max(counts)
+
+
+def _call(builder: Code, name: str, result: Any, *arguments: Code) -> Code:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _shuffle(builder: Code, a: Code, b: Code, lanes: Sequence[int]) -> Code:
+    return builder.shuffle_vector(a, b, _INTS(list(lanes)))
+
+
+def _repeat(builder: Code, scalar: Code) -> Code:
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _INT(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _each(builder: Code, function: Callable[..., Code], *operands: Code) -> list[Code]:
+    lists = [
+        x if isinstance(x, list) else [_repeat(builder, x if x.type == _FLOAT else builder.sitofp(x, _FLOAT))]
+        for x in operands
+    ]
+    return [function(*(x[i % len(x)] for x in lists)) for i in range(max(map(len, lists)))]
+
+
+def _multiply_add(builder: Code, a: Code, b: Code, c: Code) -> Code:
+    return _call(builder, "llvm.fmuladd.v16f32", _FLOATS, a, b, c)
+
+
+def _offset(builder: Code, address: Code, step: Code, times: int) -> Code:
+    return builder.gep(address, [builder.mul(step, step.type(times))])
+
+
+def _grid(builder: Code, address: Code, count: int, step: Code, times: int, leap: Code) -> list[Code]:
+    starts = [address if leap is None else _offset(builder, address, leap, j) for j in range(times)]
+    spots = [start if step is None else _offset(builder, start, step, i) for start in starts for i in range(count)]
+    return [builder.bitcast(spot, _FLOATS.as_pointer()) for spot in spots]
+
+
+def _between(builder: Code, low: Code, high: Code) -> Code:
+    lane = _INTS(list(range(LANES)))
+    low, high = (_repeat(builder, builder.trunc(bound, _INT)) for bound in (low, high))
+    return builder.and_(builder.icmp_signed(">=", lane, low), builder.icmp_signed("<", lane, high))
+
+
+# Arithmetic
+
+
+def _define_operator(instruction: str, *targets: Any) -> None:
+    def emit(builder: Code, a: Vector, b: Vector) -> Vector:
+        return _each(builder, functools.partial(getattr(builder, instruction), flags=_FUSE), a, b)
+
+    for target in targets:
+        primitive(_same, target)(emit)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+
+def _advance(_: Any) -> Callable[..., Any]:
+    return lambda address, words: address if isinstance(address, Pointer) else None
+
+
+for _target in (operator.add, operator.iadd):
+    type_callable(_target)(_advance)
+    lower_builtin(_target, Pointer, types.Integer)(lambda _, builder, __, values: builder.gep(values[0], values[1:]))
+
+
+@primitive(lambda count, _: count)
+def full(builder: Code, count: int, value: Any) -> Vector:
+    """`count` registers that hold a number or a register; a block of registers has each repeated in place."""
+    parts = _each(builder, lambda x: x, value)
+    return [part for part in parts for _ in range(count // len(parts))]
+
+
+@primitive(_same)
+def where_less(builder: Code, a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
+    return _each(builder, lambda a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y), a, b, then, otherwise)
+
+
+@primitive(_same)
+def sqrt(builder: Code, x: Vector) -> Vector:
+    return [_call(builder, "llvm.sqrt.v16f32", _FLOATS, part) for part in x]
+
+
+@primitive(_same)
+def power_of_two(builder: Code, x: Vector) -> Vector:
+    """2 to the power of the integer that stands in the low bits of each lane."""
+    bits = (builder.shl(builder.bitcast(part, _INTS), _INTS([23] * LANES)) for part in x)
+    return [builder.bitcast(builder.add(part, _INTS([127 << 23] * LANES)), _FLOATS) for part in bits]
+
+
+@primitive(lambda x, _: x)
+def polynomial(builder: Code, x: Vector, coefficients: Any) -> Vector:
+    """Horner's rule on a tuple of float32 coefficients, the highest first."""
+    first, *rest = (_repeat(builder, coefficient) for coefficient in coefficients)
+    return [functools.reduce(lambda total, c: _multiply_add(builder, total, part, c), rest, first) for part in x]
+
+
+# Across registers
+
+
+@primitive(lambda _: 1)
+def total(builder: Code, x: Vector) -> Vector:
+    return [functools.reduce(functools.partial(builder.fadd, flags=_FUSE), x)]
+
+
+@primitive(lambda _: 1)
+def largest(builder: Code, x: Vector) -> Vector:
+    return [functools.reduce(lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a), x)]
+
+
+@primitive(lambda sums, *_: sums)
+def outer(builder: Code, sums: Vector, a: Vector, b: Vector, paired: int) -> Vector:
+    """sums[j, i] + a[i] * b[j]. When `paired`, each lane of a and b holds two bfloat16 values and both products count."""
+
+    def step(x: Code, y: Code, so_far: Code) -> Code:
+        if not paired:
+            return _multiply_add(builder, x, y, so_far)
+        x, y = (builder.bitcast(part, ir.VectorType(_BFloat(), 2 * LANES)) for part in (x, y))
+        return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, so_far, x, y)
+
+    return [step(x, y, sums[j * len(a) + i]) for j, y in enumerate(b) for i, x in enumerate(a)]
+
+
+@primitive(lambda sums, *_: sums)
+def correlate(builder: Code, sums: Vector, x: Vector, taps: Vector) -> Vector:
+    """sums[i] + the sum over j of x[i + j] * taps[j]."""
+    for j, tap in enumerate(taps):
+        sums = [_multiply_add(builder, x[i + j], tap, so_far) for i, so_far in enumerate(sums)]
+    return sums
+
+
+# Across lanes
+
+
+@primitive(lambda: 1)
+def lane_numbers(builder: Code) -> Vector:
+    return [_FLOATS([float(lane) for lane in range(LANES)])]
+
+
+@primitive(lambda *_: 1)
+def pair(builder: Code, low: Vector, high: Vector, paired: int) -> Vector:
+    """Round two registers to bfloat16 and join them lane by lane. Unless `paired`, `low` stays as it is."""
+    if not paired:
+        return low
+    low, high = (builder.add(builder.bitcast(x[0], _INTS), _INTS([0x8000] * LANES)) for x in (low, high))
+    joined = builder.or_(builder.lshr(low, _INTS([16] * LANES)), builder.and_(high, _INTS([-0x10000] * LANES)))
+    return [builder.bitcast(joined, _FLOATS)]
+
+
+@primitive(lambda _: 1)
+def lane_sums(builder: Code, x: Vector) -> Vector:
+    """Lane i is the sum of the lanes of register i, for up to 16 registers."""
+    x = x + [_FLOATS(None)] * (LANES - len(x))
+    while len(x) > 1:
+        x = [
+            builder.fadd(*(_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1)))
+            for a, b in zip(x[::2], x[1::2], strict=True)
+        ]
+    return x
+
+
+@primitive(_same)
+def transpose(builder: Code, x: Vector) -> Vector:
+    """Transpose the two 8 x 8 squares that eight registers hold side by side."""
+    x = list(x)
+    for bit in (1, 2, 4):
+        for i in (i for i in range(8) if not i & bit):
+            a, b = x[i], x[i + bit]
+            x[i] = _shuffle(builder, a, b, [LANES + n - bit if n & bit else n for n in range(LANES)])
+            x[i + bit] = _shuffle(builder, a, b, [LANES + n if n & bit else n + bit for n in range(LANES)])
+    return x
+
+
+@primitive(lambda x, count: count)
+def slide(builder: Code, x: Vector, count: int) -> Vector:
+    """The windows of 16 lanes that start at lanes 0, 1, ... of two registers."""
+    return [_shuffle(builder, x[0], x[1], range(start, start + LANES)) for start in range(count)]
+
+
+@primitive(lambda _: 2)
+def unslide(builder: Code, x: Vector) -> Vector:
+    """The adjoint of `slide`."""
+    return [
+        total(builder, [_shuffle(builder, part, _FLOATS(None), [(n - start) % 32 for n in half]) for start, part in enumerate(x)])[0]
+        for half in (range(LANES), range(LANES, 2 * LANES))
+    ]
+
+
+@primitive(lambda x, factor: 3 * x)
+def spread(builder: Code, x: Vector, factor: int) -> Vector:
+    """Repeat each lane `factor` times. Each register gives three, which start at its lanes 0, 1 and 2."""
+    return [_shuffle(builder, part, part, [n // factor + start for n in range(LANES)]) for part in x for start in range(3)]
+
+
+@primitive(lambda x, factor: x // 3)
+def unspread(builder: Code, x: Vector, factor: int) -> Vector:
+    """The adjoint of `spread`."""
+
+    def gathered(part: Code, start: int, phase: int) -> Code:
+        lanes = [(n - start) * factor + phase for n in range(LANES)]
+        return _shuffle(builder, part, _FLOATS(None), [n if 0 <= n < LANES else LANES for n in lanes])
+
+    return [
+        total(builder, [gathered(x[i + start], start, phase) for start in range(3) for phase in range(factor)])[0]
+        for i in range(0, len(x), 3)
+    ]
+
+
+@primitive(lambda _: 1)
+def interleave(builder: Code, x: Vector) -> Vector:
+    """Lane 0 of each register, then lane 1 of each, and so on until 16 lanes are full."""
+    while len(x) > 1:
+        half = len(x) // 2
+        x = [_shuffle(builder, x[i], x[i + half], [n // 2 + n % 2 * LANES for n in range(LANES)]) for i in range(half)]
+    return x
+
+
+# Memory
+
+
+@primitive(lambda address, count=1, step=0, times=1, leap=0: count * times)
+def load(builder: Code, address: Address, count: int = 1, step: Any = None, times: int = 1, leap: Any = None) -> Vector:
+    """`count` registers that lie `step` words apart, and that `times` over, `leap` words apart."""
+    return [builder.load(spot, align=4) for spot in _grid(builder, address, count, step, times, leap)]
+
+
+@primitive(lambda *_: types.void)
+def store(builder: Code, address: Address, x: Vector, step: Any = None, times: int = 1, leap: Any = None) -> None:
+    """The counterpart of `load`."""
+    for part, spot in zip(x, _grid(builder, address, len(x) // times, step, times, leap), strict=True):
+        builder.store(part, spot, align=4)
+
+
+@primitive(lambda address, count=1, step=1: count)
+def broadcast(builder: Code, address: Address, count: int = 1, step: Any = None) -> Vector:
+    """`count` registers, each filled with one word."""
+    return [_repeat(builder, builder.load(_offset(builder, address, step or _INT(1), i))) for i in range(count)]
+
+
+@primitive(lambda *_: 1)
+def load_lanes(builder: Code, address: Address, low: Any, high: Any, others: Vector) -> Vector:
+    """Lanes from `low` up to `high`; the memory of the others is not touched."""
+    address = builder.bitcast(address, _FLOATS.as_pointer())
+    return [_call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, address, _INT(4), _between(builder, low, high), others[0])]
+
+
+@primitive(lambda *_: types.void)
+def store_lanes(builder: Code, address: Address, low: Any, high: Any, x: Vector) -> None:
+    address = builder.bitcast(address, _FLOATS.as_pointer())
+    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), x[0], address, _INT(4), _between(builder, low, high))
+
+
+@primitive(lambda *_: types.void)
+def add_word(builder: Code, target: Address, source: Address) -> None:
+    builder.store(builder.fadd(builder.load(target), builder.load(source)), target)
