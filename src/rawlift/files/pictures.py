@@ -7,30 +7,13 @@ import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rawlift.errors import InputError
 from rawlift.files.limits import check_size
+from rawlift.sensor.geometry import upright
 
 PHOTO_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm", ".avif"})
-
-# EXIF orientation -> whether to swap the axes, then reverse the rows, then reverse the columns.
-TURNS = {
-    1: (False, False, False),
-    2: (False, False, True),
-    3: (False, True, True),
-    4: (False, True, False),
-    5: (True, False, False),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (True, True, False),
-}
-
-
-def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
-    """A view of `pixels` as an EXIF orientation says to show them."""
-    swap, rows, columns = TURNS.get(orientation, TURNS[1])
-    return (pixels.swapaxes(0, 1) if swap else pixels)[:: -1 if rows else 1, :: -1 if columns else 1]
 
 
 def read_photo(path: str | Path) -> NDArray[Any]:
@@ -52,7 +35,7 @@ def read_photo(path: str | Path) -> NDArray[Any]:
             else:
                 pixels = np.asarray(image.convert("RGB"))
                 orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise InputError(f"{path}: is not a picture") from error
     except Exception as error:  # Decoders raise all kinds on damaged files.
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
