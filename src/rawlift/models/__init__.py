@@ -1,0 +1,1 @@
+"""The networks, their presets, the weights file and the shipped weights."""

@@ -1,0 +1,21 @@
+"""The shipped weights. Listing them needs no PyTorch."""
+
+from pathlib import Path
+
+from rawlift.errors import ModelError
+
+_FOLDER = Path(__file__).parent / "weights"
+FAMILIES = ("fast", "best")
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.safetensors"))}
+
+
+def find_weights(name: str | Path) -> Path:
+    """The file that a shipped name or a path stands for."""
+    if isinstance(name, str) and name.lower() in shipped():
+        return shipped()[name.lower()]
+    if not Path(name).is_file():
+        raise ModelError(f"{name}: is neither a file nor a shipped model ({', '.join(shipped())})")
+    return Path(name)
