@@ -1,0 +1,49 @@
+"""Messages and the progress bar. Both go to stderr, and text from users is never taken for markup or escape codes."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+def printable(text: str) -> str:
+    """One line, with control characters and undecodable bytes spelt out."""
+    return "".join(char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1] for char in text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def showing_log() -> Iterator[None]:
+    logger, handler = logging.getLogger("rawlift"), _Handler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It logs the faults that we report.
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def progress_bar(shown: bool = True) -> Iterator[Callable[[str, float], None]]:
+    """Yield a function that takes a label and the share that is done. The bar appears on a terminal only."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda label, share: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.TextColumn("{task.description}", markup=False), *progress.Progress.get_default_columns()[1:]
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=600) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda label, share: bar.update(task, description=printable(label), completed=share)

@@ -1,0 +1,67 @@
+"""Where a network runs, in what precision, and how large a tile it can take there."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from rawlift.errors import UsageError
+from rawlift.models.uddsformer import UDDSFormer
+from rawlift.ops import current_backend
+
+_SIDE = 1024
+_PLAIN_BYTES = 2**30
+
+
+def find_device(name: str | None) -> torch.device:
+    """The named device or, by default, the GPU if there is one."""
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        device = torch.device(name or gpu or "cpu")
+    except RuntimeError as error:
+        raise UsageError(f"{name!r} is not a device; try cpu, cuda, cuda:1 or mps") from error
+    if device.type != "cpu" and (not gpu or device.type != gpu.type or (device.index or 0) >= torch.accelerator.device_count()):
+        raise UsageError(f"the device {name} is not available to this PyTorch")
+    return device
+
+
+def half_precision(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Autocast, on CUDA devices that have bfloat16. The CPU kernels choose their own precision."""
+    wanted = device.type == "cuda" and current_backend() in ("bfloat16", "compiled")
+    if wanted and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return contextlib.nullcontext()
+
+
+def tile_side(model: UDDSFormer, device: torch.device, workers: int) -> int:
+    """Kernels keep a few rows at a time. The plain definition keeps whole maps, so memory limits its tiles."""
+    if device.type == "cpu" and current_backend() != "plain":
+        return _SIDE
+    budget = _PLAIN_BYTES // workers if device.type == "cpu" else _PLAIN_BYTES
+    if device.type == "cuda":
+        budget = torch.cuda.mem_get_info(device)[0] // 2
+    return min(math.isqrt(budget // model.bytes_per_pixel), 2 * _SIDE)
+
+
+@contextlib.contextmanager
+def placed(model: UDDSFormer, device: torch.device) -> Iterator[Callable[[Tensor], Tensor]]:
+    """The model's forward pass on a device, from and to CPU tensors, for any thread. The model itself stays as it is."""
+    weight = model.stem.weight
+    if weight.device != device or weight.dtype != torch.float32:
+        model = copy.deepcopy(model).to(device, torch.float32)
+    if device.type == "cpu":
+        yield model
+        return
+    network = torch.compile(model, mode="reduce-overhead") if current_backend() == "compiled" else model
+    precision = half_precision(device)
+
+    def run(packed: Tensor) -> Tensor:
+        with torch.no_grad(), precision:
+            return network(packed.to(device)).float().cpu()
+
+    with ThreadPoolExecutor(1) as owner:  # One tile at a time, and CUDA graphs belong to the thread that made them.
+        yield lambda packed: owner.submit(run, packed).result()

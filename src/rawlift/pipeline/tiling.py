@@ -1,0 +1,67 @@
+"""Cutting a mosaic into tiles that a model can take, whatever its pattern and size."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rawlift.sensor.geometry import Rect
+
+
+class Tile(NamedTuple):
+    """H x W x 3 pixels, and where they lie in the enlarged region."""
+
+    y: int
+    x: int
+    pixels: NDArray[np.float32]
+
+
+def _edges(length: int, parts: int, align: int) -> list[int]:
+    cells = math.ceil(length / align)
+    return [min(math.ceil(cells * part / parts) * align, length) for part in range(parts + 1)]
+
+
+def plan_tiles(region: Rect, side: int, halo: int, align: int, workers: int) -> list[Rect]:
+    """Row by row, the grid that `workers` finish soonest, with corners at multiples of `align` from the region's.
+
+    A tile has at most the area of a square of this side.
+    """
+    side = max(side // align, 1) * align
+
+    def cuts(length: int) -> list[list[int]]:
+        least, most = math.ceil(length / side), math.ceil(length / align)
+        return [_edges(length, parts, align) for parts in range(least, min(least + workers, most) + 1)]
+
+    def duration(grid: tuple[list[int], list[int]]) -> int:
+        rounds = math.ceil((len(grid[0]) - 1) * (len(grid[1]) - 1) / workers)
+        return rounds * math.prod(edges[1] + halo * min(len(edges) - 2, 2) for edges in grid)
+
+    # Of two equal grids the one with narrower tiles comes first, because its rows fit the cache better.
+    rows, columns = min(itertools.product(cuts(region.height), cuts(region.width)), key=duration)
+    return [
+        Rect(region.x + left, region.y + top, right - left, bottom - top)
+        for top, bottom in itertools.pairwise(rows)
+        for left, right in itertools.pairwise(columns)
+    ]
+
+
+def read_window(
+    mosaic: NDArray[Any], pattern: str, core: Rect, halo: int, multiple: int
+) -> tuple[NDArray[np.float32], Rect]:
+    """An RGGB window around `core`, and where the core lies in it.
+
+    The mosaic is mirrored by a row or column to make it RGGB, and at its far edges to reach the multiple.
+    """
+    spans, pads, corner = [], [], []
+    for lead, start, length, size in zip(
+        divmod(pattern.index("R"), 2), (core.y, core.x), (core.height, core.width), mosaic.shape, strict=True
+    ):
+        low = max(start + lead - halo, 0) // multiple * multiple - lead
+        high = math.ceil((min(start + length + halo - lead, size) + lead) / multiple) * multiple - lead
+        spans.append(slice(max(low, 0), high))
+        pads.append((max(-low, 0), max(high - size, 0)))
+        corner.append(start - low)
+    window = np.pad(mosaic[spans[0], spans[1]].astype(np.float32, copy=False), pads, "reflect")
+    return np.ascontiguousarray(window), Rect(corner[1], corner[0], core.width, core.height)
