@@ -19,3 +19,8 @@ class OutputError(RawliftError):
 
 class ModelError(RawliftError):
     """A model is unknown or damaged, or gave no usable result."""
+
+
+def require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise UsageError(rule)

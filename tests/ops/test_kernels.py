@@ -56,13 +56,17 @@ def test_kernel_matches_the_definition(case, size, backend):
     assert max(error(a, b) for a, b in zip(found, expected, strict=True)) < limit
 
 
-@pytest.mark.parametrize("case", ["linear", "odd-conv", "depthwise-3", "norm", "sample", "shifted", "enlarge-2", "reassemble-2"])
+@pytest.mark.parametrize(
+    "case", ["linear", "odd-conv", "depthwise-3", "norm", "sample", "shifted", "enlarge-2", "reassemble-2"]
+)
 def test_operation_passes_opcheck(case):
     import rawlift.ops.cpu.autograd  # noqa: F401
 
     name, arguments, options = cases(8, 16)[case]
     arguments = [a.requires_grad_() if torch.is_tensor(a) else a for a in arguments]
-    assert set(torch.library.opcheck(getattr(torch.ops.rawlift, name).default, arguments, options).values()) == {"SUCCESS"}
+    assert set(torch.library.opcheck(getattr(torch.ops.rawlift, name).default, arguments, options).values()) == {
+        "SUCCESS"
+    }
 
 
 def test_sampling_learns_from_offsets_of_zero():

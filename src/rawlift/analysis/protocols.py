@@ -57,4 +57,6 @@ def score(photos: Iterable[NDArray[Any]], protocol: Protocol, restorer: Restorer
     """The mean PSNR in dB, with noise from seed 0."""
     generator = torch.Generator().manual_seed(0)
     pairs = (protocol.degrade(photo, scale, generator) for photo in photos)
-    return fmean(protocol.psnr(_as_batch(restorer(noisy[0, 0].numpy(), protocol.noise)), clean) for noisy, clean in pairs)
+    return fmean(
+        protocol.psnr(_as_batch(restorer(noisy[0, 0].numpy(), protocol.noise)), clean) for noisy, clean in pairs
+    )

@@ -11,6 +11,7 @@ from rawlift.cli.develop import develop
 from rawlift.cli.info import info
 from rawlift.cli.simulate import simulate
 from rawlift.cli.terminal import say, showing_log
+from rawlift.cli.train import train
 from rawlift.errors import RawliftError, UsageError
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ app.command()(develop)
 app.command()(compare)
 app.command()(info)
 app.command()(simulate)
+app.command()(train)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,8 +1,7 @@
 """The largest input that rawlift accepts."""
 
 from rawlift.errors import InputError
-
-MAX_PIXELS = 400_000_000
+from rawlift.sensor.bayer import MAX_PIXELS
 
 
 def check_size(width: int, height: int) -> None:

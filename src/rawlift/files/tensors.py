@@ -27,7 +27,10 @@ def _digest(arrays: Arrays, text: str) -> str:
 
 def write_tensors(path: Path, kind: str, arrays: Arrays, description: Mapping[str, Any]) -> None:
     """Replace `path`, whole or not at all."""
-    arrays, text = {name: np.require(array, requirements="C") for name, array in arrays.items()}, json.dumps(description)
+    arrays, text = (
+        {name: np.require(array, requirements="C") for name, array in arrays.items()},
+        json.dumps(description),
+    )
     metadata = {"format": f"rawlift {kind}", "version": str(_VERSION), "description": text}
     with atomic_write(path, overwrite=True) as file:
         file.write(save(arrays, metadata | {"sha256": _digest(arrays, text)}))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from rawlift.errors import UsageError
+from rawlift.errors import require
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,19 @@ class Config:
     def __post_init__(self) -> None:
         limits = {"head_width": 256, "window": 64, "mlp_ratio": 16, "reach": 16}
         for name, limit in limits.items():
-            _require(1 <= getattr(self, name) <= limit, f"{name} must be from 1 to {limit}")
-        _require(1 <= len(self.groups) <= 8, "a model has from 1 to 8 groups")
+            require(1 <= getattr(self, name) <= limit, f"{name} must be from 1 to {limit}")
+        require(1 <= len(self.groups) <= 8, "a model has from 1 to 8 groups")
         for group in self.groups:
-            _require(set(group.units) <= set("ac") and len(group.units) <= 64, "units must be up to 64 letters a and c")
-            _require(1 <= group.width <= 512, "width must be from 1 to 512")
-            _require("a" not in group.units or group.width % self.head_width == 0, "width must be a multiple of head_width")
+            require(set(group.units) <= set("ac") and len(group.units) <= 64, "units must be up to 64 letters a and c")
+            require(1 <= group.width <= 512, "width must be from 1 to 512")
+            require(
+                "a" not in group.units or group.width % self.head_width == 0, "width must be a multiple of head_width"
+            )
         for group, after in zip(self.groups, self.groups[1:], strict=False):
             shuffled = self.upsampler == "shuffle" and group.factor > 1
-            _require(shuffled or group.width == after.width, "only a pixel shuffle can change the width")
-        _require(self.factor <= 8, "the groups' factors must multiply to 8 or less")
-        _require(not self.skip or self.factor > 1, "the skip needs an RGB output")
+            require(shuffled or group.width == after.width, "only a pixel shuffle can change the width")
+        require(self.factor <= 8, "the groups' factors must multiply to 8 or less")
+        require(not self.skip or self.factor > 1, "the skip needs an RGB output")
 
     @property
     def factor(self) -> int:
@@ -57,8 +59,3 @@ class Config:
     @property
     def scale(self) -> int:
         return max(self.factor // 2, 1)
-
-
-def _require(holds: bool, rule: str) -> None:
-    if not holds:
-        raise UsageError(rule)

@@ -19,7 +19,9 @@ _STEM_INPUTS = {"none": 4, "gaussian": 5, "variance": 8, "stabilised": 10}
 def _units(group: Group, config: Config) -> nn.Sequential:
     return nn.Sequential(
         *(
-            AttentionBlock(group.width, config, shifted=group.units[:i].count("a") % 2 == 1) if unit == "a" else ConvUnit(group.width)
+            AttentionBlock(group.width, config, shifted=group.units[:i].count("a") % 2 == 1)
+            if unit == "a"
+            else ConvUnit(group.width)
             for i, unit in enumerate(group.units)
         )
     )
@@ -68,6 +70,12 @@ class UDDSFormer(nn.Module):
     def halo(self) -> int:
         """Mosaic pixels around a tile, beyond which the input has no visible effect on it."""
         return self.multiple
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        """A bound on the memory that the plain definition needs for each mosaic pixel."""
+        maps, finest = 8 + 2 * self.config.mlp_ratio, self.config.factor // self.head_factor
+        return maps * max(group.width for group in self.config.groups) * finest**2 + 48 * self.scale**2
 
     def encode(self, mosaic: Tensor, shot: Tensor, read: Tensor) -> Tensor:
         """Pack (batch, 1, rows, columns) of RGGB (Eq. 1) and append the noise, given as (batch, 1, 1, 1) each."""

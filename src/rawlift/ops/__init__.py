@@ -48,7 +48,9 @@ def _dispatch(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
         if not isinstance(x, Node) and not suits_kernels(x):
             return definition(x, *args, **options)
         # Imported here, because a GPU needs no Numba and inference needs no backward kernels.
-        return import_module(f"rawlift.ops.cpu.{'calls' if isinstance(x, Node) else 'autograd'}").apply(definition, x, *args, **options)
+        return import_module(f"rawlift.ops.cpu.{'calls' if isinstance(x, Node) else 'autograd'}").apply(
+            definition, x, *args, **options
+        )
 
     return operation  # type: ignore[return-value]
 

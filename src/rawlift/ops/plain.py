@@ -13,7 +13,13 @@ def _repeat_edges(x: Tensor, reach: int) -> Tensor:
 
 
 def conv(
-    x: Tensor, weight: Tensor, bias: Tensor, base: Tensor | None = None, gelu: bool = False, exact: bool = False, repeat: bool = False
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    base: Tensor | None = None,
+    gelu: bool = False,
+    exact: bool = False,
+    repeat: bool = False,
 ) -> Tensor:
     """base + conv(x), on GELU(x) if asked. Edges are zero unless they `repeat`; `exact` forbids half precision."""
     reach = weight.shape[-1] // 2
@@ -42,14 +48,18 @@ def sample(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
     moves = reach * offsets.to(torch.promote_types(offsets.dtype, torch.float32)).tanh()
     columns = (2 * (torch.arange(width, device=x.device) + moves[:, 0]) + 1) / width - 1
     rows = (2 * (torch.arange(height, device=x.device)[:, None] + moves[:, 1]) + 1) / height - 1
-    return F.grid_sample(x.to(moves.dtype), torch.stack([columns, rows], -1), padding_mode="border", align_corners=False)
+    return F.grid_sample(
+        x.to(moves.dtype), torch.stack([columns, rows], -1), padding_mode="border", align_corners=False
+    )
 
 
 def _attend_along_rows(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, shift: int) -> Tensor:
     """On (batch, row, column, channel) tensors."""
     (batch, height, width, channels), (heads, window, _) = q.shape, bias.shape
     q, k, v = (
-        (t.roll(-shift, 2) if shift else t).reshape(-1, width // window, window, heads, channels // heads).transpose(2, 3)
+        (t.roll(-shift, 2) if shift else t)
+        .reshape(-1, width // window, window, heads, channels // heads)
+        .transpose(2, 3)
         for t in (q, k, v)
     )
     if shift:

@@ -24,7 +24,9 @@ def find_device(name: str | None) -> torch.device:
         device = torch.device(name or gpu or "cpu")
     except RuntimeError as error:
         raise UsageError(f"{name!r} is not a device; try cpu, cuda, cuda:1 or mps") from error
-    if device.type != "cpu" and (not gpu or device.type != gpu.type or (device.index or 0) >= torch.accelerator.device_count()):
+    if device.type != "cpu" and (
+        not gpu or device.type != gpu.type or (device.index or 0) >= torch.accelerator.device_count()
+    ):
         raise UsageError(f"the device {name} is not available to this PyTorch")
     return device
 

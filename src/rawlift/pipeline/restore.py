@@ -79,7 +79,9 @@ def restore_tiles(
     if not 1 <= workers <= 1024:
         raise UsageError(f"threads must be from 1 to 1024, not {threads}")
     step = math.lcm(model.multiple, align // math.gcd(align, model.scale))
-    cores = plan_tiles(region, tile_side(model, target, workers), model.halo, step, workers if target.type == "cpu" else 1)
+    cores = plan_tiles(
+        region, tile_side(model, target, workers), model.halo, step, workers if target.type == "cpu" else 1
+    )
     shot, read = (torch.tensor(level, dtype=torch.float32).view(1, 1, 1, 1) for level in noise)
 
     @torch.no_grad()

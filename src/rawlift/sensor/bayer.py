@@ -3,12 +3,28 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from rawlift.errors import UsageError, require
 from rawlift.sensor.geometry import Rect, stored_rect
 
+MAX_PIXELS = 400_000_000
 PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 SITES = ((0, 0), (0, 1), (1, 0), (1, 1))
+
+
+def check_pattern(pattern: str) -> str:
+    require(str(pattern).upper() in PATTERNS, f"the pattern must be one of {', '.join(PATTERNS)}, not {pattern!r}")
+    return pattern.upper()
+
+
+def check_mosaic(mosaic: ArrayLike) -> NDArray[np.floating[Any]]:
+    values = np.asarray(mosaic)
+    if values.ndim != 2 or values.dtype.kind != "f" or min(values.shape) < 2:
+        raise UsageError(f"a mosaic is H x W floats, black 0 and white 1, not {values.dtype} of shape {values.shape}")
+    require(values.size <= MAX_PIXELS, f"the mosaic is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    require(np.isfinite([values.min(), values.max()]).all().item(), "the mosaic holds NaN or infinite values")
+    return values
 
 
 def planes(mosaic: NDArray[Any]) -> list[NDArray[Any]]:

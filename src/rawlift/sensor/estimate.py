@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from rawlift.errors import UsageError
+from rawlift.sensor.bayer import check_mosaic
 from rawlift.sensor.noise import Noise
 
 Floats = NDArray[np.floating[Any]]
@@ -39,9 +39,7 @@ def estimate_noise(mosaic: ArrayLike, hint: Noise | None = None) -> Noise:
     >>> round((shot * 0.5 + read) ** 0.5, 3)
     0.01
     """
-    mosaic = np.asarray(mosaic)
-    if mosaic.ndim != 2 or mosaic.dtype.kind != "f":
-        raise UsageError(f"a mosaic is H x W floats, black 0 and white 1, not {mosaic.dtype} of shape {mosaic.shape}")
+    mosaic = check_mosaic(mosaic)
     if min(mosaic.shape) < _SIDE:
         return hint or Noise(0.0, 0.0)
     means, waves = _blocks(mosaic)
@@ -72,8 +70,6 @@ def _blocks(mosaic: Floats) -> tuple[Floats, Floats]:
     step = 2 * max(_SIDE // 2, int(np.sqrt(mosaic.size / _BLOCKS) / 2))
     windows = sliding_window_view(mosaic, (_SIDE, _SIDE))[::step, ::step]
     blocks = windows.reshape(-1, 2, 4, 2, 2, 4, 2).transpose(0, 1, 4, 3, 6, 2, 5).reshape(-1, 4, 4, 16)
-    if not np.isfinite(blocks).all():
-        raise UsageError("the mosaic holds NaN or infinite values")
     blocks = blocks.clip(-1e3, 1e3).astype(np.float32, copy=False)
 
     # Clipping, at white or at a floor, hides noise. A block that is exactly flat at another level has none.

@@ -34,14 +34,18 @@ def _map(like: Tensor, channels: int | None = None, factor: int = 1) -> Tensor:
     """An empty map with its channels interleaved row by row, since whole planes would collide in the cache."""
     batch, _, height, width = like.shape
     channels, height, width = channels or like.shape[1], height * factor, width * factor
-    return like.new_empty_strided((batch, channels, height, width), (height * channels * width, width, channels * width, 1))
+    return like.new_empty_strided(
+        (batch, channels, height, width), (height * channels * width, width, channels * width, 1)
+    )
 
 
 def _threads(x: Tensor) -> int:
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(x))
 
 
-def _launch(kernel: Kernel, arguments: Sequence[Any], over: Tensor, shift: int | None = None, sums: Sequence[Sequence[int]] = ()) -> list[Tensor]:
+def _launch(
+    kernel: Kernel, arguments: Sequence[Any], over: Tensor, shift: int | None = None, sums: Sequence[Sequence[int]] = ()
+) -> list[Tensor]:
     """Run a kernel on all the pixels of `over`. It gets zeroed arrays of the shapes in `sums` where `...` stands."""
     threads = _threads(over)
     totals = [np.zeros((threads, *shape), np.float32) for shape in sums]
@@ -117,7 +121,14 @@ def _finer(x: Tensor, *args: Any) -> Tensor:
     lambda x, weight, *_: _map(x, len(weight)),
 )
 def _conv(
-    gradient: Tensor, x: Tensor, weight: Tensor, bias: Tensor, base: None = None, gelu: bool = False, exact: bool = False, repeat: bool = False
+    gradient: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    base: None = None,
+    gelu: bool = False,
+    exact: bool = False,
+    repeat: bool = False,
 ) -> list[Tensor]:
     outputs, inputs, size, _ = weight.shape
     side, mirrored = conv.SIDE, weight.transpose(0, 1).flip(2, 3)
@@ -126,7 +137,9 @@ def _conv(
     sums = [(-(-outputs // side), -(-inputs // side), size, size, LANES), (outputs, LANES)]
     kernel = conv.weight_gradient(int(not calls.is_exact(exact)))
     blocks, d_bias = _launch(kernel, [gradient, x, ..., ..., size, gelu], x, sums=sums)
-    d_weight = blocks[..., : side * side].unflatten(-1, (side, side)).permute(0, 4, 1, 5, 2, 3).flatten(2, 3).flatten(0, 1)
+    d_weight = (
+        blocks[..., : side * side].unflatten(-1, (side, side)).permute(0, 4, 1, 5, 2, 3).flatten(2, 3).flatten(0, 1)
+    )
     return [d_x, d_weight[:outputs, :inputs].contiguous(), d_bias.sum(1)]
 
 

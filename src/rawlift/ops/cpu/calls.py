@@ -53,7 +53,9 @@ def conv(
     require(size <= 7)
     panels, padded = products.arrange(values(weight), paired), np.zeros(channels + products.OUTPUTS, np.float32)
     padded[:channels] = values(bias)
-    return Call(products.forward(int(paired)), [x, base, before, panels, padded, size, repeat, gelu], channels, size // 2)
+    return Call(
+        products.forward(int(paired)), [x, base, before, panels, padded, size, repeat, gelu], channels, size // 2
+    )
 
 
 def depthwise(x: Source, weight: Tensor, bias: Tensor) -> Call:

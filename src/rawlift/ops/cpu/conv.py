@@ -108,7 +108,9 @@ def forward(paired: int) -> Kernel:
                                 if base.channels:
                                     value += load(at(base, first + i, y, left + column), ROWS, base.row)
                                 if before.channels:
-                                    value *= step(load(at(before, first + i, y, left + column), ROWS, before.row), slope)
+                                    value *= step(
+                                        load(at(before, first + i, y, left + column), ROWS, before.row), slope
+                                    )
                                 store(target + i * out.plane, value, out.row)
 
     return conv

@@ -22,7 +22,9 @@ def bilinear_weights(factor: int) -> NDArray[np.float32]:
 
 
 @routine
-def _weigh(table: Address, logits: Map, fixed: Address, factor: int, top: int, rows: int, left: int, width: int) -> None:
+def _weigh(
+    table: Address, logits: Map, fixed: Address, factor: int, top: int, rows: int, left: int, width: int
+) -> None:
     for column in range(0, width, LANES):
         for y in range(top, top + rows):
             if logits.channels:
@@ -51,7 +53,9 @@ def forward(factor: int) -> Kernel:
                     weights = table
                     for column in range(0, width, LANES):
                         for y in range(top, top + rows):
-                            near = spread(load(piece + ((y // factor - first) * PITCH + column // factor), 3, PITCH), factor)
+                            near = spread(
+                                load(piece + ((y // factor - first) * PITCH + column // factor), 3, PITCH), factor
+                            )
                             value = total(near * load(weights, 9, LANES))
                             if base.channels:
                                 value += load(at(base, channel, y, left + column))

@@ -91,7 +91,9 @@ def arguments(_: Any, job: Any, letters: Any) -> Any:
     kind = types.Tuple([{"m": _MAP, "p": Pointer(), "i": types.int64}[letter] for letter in letters.literal_value])
 
     def emit(context: Any, builder: Code, _: Any, values: Sequence[Code]) -> Code:
-        record, image, thread, top, left = (_word(builder, values[0], i) for i in (_RECORD, _IMAGE, _THREAD, _TOP, _LEFT))
+        record, image, thread, top, left = (
+            _word(builder, values[0], i) for i in (_RECORD, _IMAGE, _THREAD, _TOP, _LEFT)
+        )
         made = []
         for slot, letter in enumerate(letters.literal_value):
             view = Map(*(_word(builder, record, 1 + slot * _FIELDS + field) for field in range(_FIELDS)))
@@ -143,7 +145,9 @@ def run_bands(records: Integers, bands: Integers, scratch: int) -> None:
 
 
 @entry(parallel=True)
-def run_images(step: Integers, images: int, threads: int, box: tuple[int, int, int, int], scratch: int, words: int) -> None:
+def run_images(
+    step: Integers, images: int, threads: int, box: tuple[int, int, int, int], scratch: int, words: int
+) -> None:
     """Run one record on each image of a batch. Each thread takes the same images every time."""
     address = np.int64(step.ctypes.data)
     for index in prange(threads):

@@ -4,7 +4,19 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region
-from rawlift.ops.cpu.simd import LANES, Address, Vector, broadcast, full, interleave, load, sqrt, store, total, where_less
+from rawlift.ops.cpu.simd import (
+    LANES,
+    Address,
+    Vector,
+    broadcast,
+    full,
+    interleave,
+    load,
+    sqrt,
+    store,
+    total,
+    where_less,
+)
 
 EPSILON = 1e-5
 

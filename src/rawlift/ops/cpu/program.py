@@ -41,7 +41,10 @@ class Program:
             held = [x[image : image + 1].contiguous() for x in (*inputs, out)]
             maps.update(zip([*self._inputs, self._output], map(describe, held), strict=True))
             records = [
-                record(node.call.kernel, [maps[a] if isinstance(a, Node) else describe(a) for a in (node, *node.call.arguments)])
+                record(
+                    node.call.kernel,
+                    [maps[a] if isinstance(a, Node) else describe(a) for a in (node, *node.call.arguments)],
+                )
                 for node in self._nodes
                 if node.call
             ]
@@ -68,7 +71,9 @@ class Program:
         ]
         return np.array(bands, np.int64), buffers, words
 
-    def _place_chunks(self, stage: Stage, kept: dict[Node, int], buffers: dict[Node, Map], height: int, width: int) -> int:
+    def _place_chunks(
+        self, stage: Stage, kept: dict[Node, int], buffers: dict[Node, Map], height: int, width: int
+    ) -> int:
         """Put each result that stays inside the stage in the lowest free space, and return the space needed."""
         last_use = {source: node.order for node in stage.nodes for source in node.sources}
         live: dict[Node, tuple[int, int]] = {}
@@ -82,6 +87,8 @@ class Program:
                 if start + BAND * row > low:
                     start = high
             live[node] = start, start + BAND * row
-            buffers[node] = Map(start, chunk, row, -1, node.channels, height * node.scale, width * node.scale, follows=1)
+            buffers[node] = Map(
+                start, chunk, row, -1, node.channels, height * node.scale, width * node.scale, follows=1
+            )
             words = max(words, live[node][1])
         return words

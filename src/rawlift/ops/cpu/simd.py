@@ -26,7 +26,9 @@ Code = Any
 """A value or the builder of llvmlite."""
 
 LANES = 16
-_FEATURES = (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_FEATURES = (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = HAS_AVX512 and "+avx512bf16" in _FEATURES
 
@@ -87,11 +89,20 @@ def primitive(result: Callable[..., Any], target: Any = None) -> Callable[[Calla
         def typer(*kinds: Any) -> Any:
             if target and not any(isinstance(kind, Vectors) for kind in kinds):
                 return None
-            if any(constant and not isinstance(kind, types.Literal) for kind, constant in zip(kinds, fixed, strict=False)):
+            if any(
+                constant and not isinstance(kind, types.Literal) for kind, constant in zip(kinds, fixed, strict=False)
+            ):
                 return None
-            made = result(*(getattr(k, "literal_value", 1) if c else getattr(k, "count", 1) for k, c in zip(kinds, fixed, strict=False)))
+            made = result(
+                *(
+                    getattr(k, "literal_value", 1) if c else getattr(k, "count", 1)
+                    for k, c in zip(kinds, fixed, strict=False)
+                )
+            )
             made = Vectors(made) if isinstance(made, int) else made
-            return made(*(kind if constant else types.unliteral(kind) for kind, constant in zip(kinds, fixed, strict=False)))
+            return made(
+                *(kind if constant else types.unliteral(kind) for kind, constant in zip(kinds, fixed, strict=False))
+            )
 
         def lower(context: Any, builder: Code, signature: Any, values: Sequence[Code]) -> Code:
             arguments = [
@@ -208,7 +219,9 @@ def full(builder: Code, count: int, value: Any) -> Vector:
 
 @primitive(_same)
 def where_less(builder: Code, a: Vector, b: Vector, then: Vector, otherwise: Vector) -> Vector:
-    return _each(builder, lambda a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y), a, b, then, otherwise)
+    return _each(
+        builder, lambda a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y), a, b, then, otherwise
+    )
 
 
 @primitive(_same)
@@ -316,7 +329,10 @@ def slide(builder: Code, x: Vector, count: int) -> Vector:
 def unslide(builder: Code, x: Vector) -> Vector:
     """The adjoint of `slide`."""
     return [
-        total(builder, [_shuffle(builder, part, _FLOATS(None), [(n - start) % 32 for n in half]) for start, part in enumerate(x)])[0]
+        total(
+            builder,
+            [_shuffle(builder, part, _FLOATS(None), [(n - start) % 32 for n in half]) for start, part in enumerate(x)],
+        )[0]
         for half in (range(LANES), range(LANES, 2 * LANES))
     ]
 
@@ -324,7 +340,9 @@ def unslide(builder: Code, x: Vector) -> Vector:
 @primitive(lambda x, factor: 3 * x)
 def spread(builder: Code, x: Vector, factor: int) -> Vector:
     """Repeat each lane `factor` times. Each register gives three, which start at its lanes 0, 1 and 2."""
-    return [_shuffle(builder, part, part, [n // factor + start for n in range(LANES)]) for part in x for start in range(3)]
+    return [
+        _shuffle(builder, part, part, [n // factor + start for n in range(LANES)]) for part in x for start in range(3)
+    ]
 
 
 @primitive(lambda x, factor: x // 3)
@@ -376,7 +394,9 @@ def broadcast(builder: Code, address: Address, count: int = 1, step: Any = None)
 def load_lanes(builder: Code, address: Address, low: Any, high: Any, others: Vector) -> Vector:
     """Lanes from `low` up to `high`; the memory of the others is not touched."""
     address = builder.bitcast(address, _FLOATS.as_pointer())
-    return [_call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, address, _INT(4), _between(builder, low, high), others[0])]
+    return [
+        _call(builder, "llvm.masked.load.v16f32.p0", _FLOATS, address, _INT(4), _between(builder, low, high), others[0])
+    ]
 
 
 @primitive(lambda *_: types.void)

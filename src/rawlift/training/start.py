@@ -1,0 +1,52 @@
+"""The network that a run begins with."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rawlift.errors import require
+from rawlift.files.tensors import read_tensors
+from rawlift.models.catalogue import find_weights, shipped
+from rawlift.models.store import load_model
+from rawlift.models.uddsformer import UDDSFormer
+from rawlift.training.recipe import Recipe
+
+
+@torch.no_grad()
+def inherit(model: UDDSFormer, parent: UDDSFormer) -> None:
+    """Copy what fits. New channels and units start without effect on the inherited ones."""
+    known = parent.state_dict()
+    for name, tensor in model.state_dict().items():
+        source = known.get(name)
+        if name.startswith("head.") and model.config != parent.config:
+            continue
+        if source is None:
+            if re.fullmatch(r"groups\.\d+\.\d+\.(second|project|contract)\.weight", name):
+                tensor.zero_()
+        elif source.shape == tensor.shape:
+            tensor.copy_(source)
+        elif not name.startswith("upsamplers.") and all(
+            a <= b for a, b in zip(source.shape, tensor.shape, strict=True)
+        ):
+            tensor[: len(source)] = 0
+            tensor[tuple(map(slice, source.shape))] = source
+
+
+def starting_model(recipe: Recipe, folder: Path) -> tuple[UDDSFormer, dict[str, Any] | None]:
+    """The network, and how the weights that it inherits were trained."""
+    parent, history = None, None
+    if recipe.start is not None:
+        path = find_weights(recipe.start if recipe.start.lower() in shipped() else folder / recipe.start)
+        parent, history = load_model(path), read_tensors(path, "weights")[1].get("training")
+    config = recipe.model or (parent and parent.config)
+    assert config
+    require(config.factor > 1, "the model's factors must multiply to 2 or more, so that it gives RGB")
+    require(recipe.data.crop % (2 * config.window) == 0, f"crop must be a multiple of {2 * config.window}")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        model = UDDSFormer(config)
+    if parent:
+        inherit(model, parent)
+    return model, history
