@@ -114,12 +114,14 @@ def train(
 ) -> Path:
     """Run a recipe to the end of its budget, from its checkpoint if it has one. Returns the weights file."""
     run, saved = Run(Path(recipe), device, overwrite), time.monotonic()
+    first = run.progress.steps
     keep_freed_memory()
-    with closing(batches(run.crops, run.model, run.recipe, run.progress.steps, run.device)) as coming:
+    with closing(batches(run.crops, run.model, run.recipe, first, run.device)) as coming:
         while run.share < 1:
             began, stage = time.monotonic(), int(run.share * run.recipe.validations)
             run.step(next(coming))
-            run.progress.seconds += time.monotonic() - began
+            if run.progress.steps > first + 1:  # The first step may have to compile the kernels.
+                run.progress.seconds += time.monotonic() - began
             progress(f"Step {run.progress.steps}", run.share)
             if began > saved + _SAVE_SECONDS:
                 run.save()

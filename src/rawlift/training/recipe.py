@@ -56,7 +56,7 @@ class Degradation:
 
 @dataclass(frozen=True)
 class Schedule:
-    method: Literal["soap", "muon", "adamw"] = "soap"
+    method: Literal["muon", "adamw"] = "muon"
     rate: float = 3e-3
     """The peak learning rate. It rises over `warmup` steps and falls linearly to zero at the end of the budget."""
     warmup: int = 100

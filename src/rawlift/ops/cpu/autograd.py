@@ -40,7 +40,12 @@ def _map(like: Tensor, channels: int | None = None, factor: int = 1) -> Tensor:
 
 
 def _threads(x: Tensor) -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, len(x))
+    allowed = torch.get_num_threads()
+    threads = min(allowed, numba.config.NUMBA_NUM_THREADS, len(x))
+    numba.set_num_threads(threads)
+    if torch.get_num_threads() != allowed:  # The two share OpenMP, whose thread count Numba sets when it starts.
+        torch.set_num_threads(allowed)
+    return threads
 
 
 def _launch(

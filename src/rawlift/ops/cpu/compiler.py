@@ -62,6 +62,7 @@ def _compile(kernel: Kernel) -> Any:
     return dispatcher.overloads[signature]
 
 
+@functools.cache
 def address_of(kernel: Kernel) -> int:
     """Where the kernel's machine code starts, as a C function of one job's address."""
     with _lock:
