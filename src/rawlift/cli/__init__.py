@@ -9,6 +9,7 @@ import typer
 from rawlift.cli.compare import compare
 from rawlift.cli.develop import develop
 from rawlift.cli.info import info
+from rawlift.cli.models import models
 from rawlift.cli.simulate import simulate
 from rawlift.cli.terminal import say, showing_log
 from rawlift.cli.train import train
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command()(develop)
 app.command()(compare)
 app.command()(info)
+app.command()(models)
 app.command()(simulate)
 app.command()(train)
 

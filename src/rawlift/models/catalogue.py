@@ -1,8 +1,10 @@
 """The shipped weights. Listing them needs no PyTorch."""
 
 from pathlib import Path
+from typing import Any
 
 from rawlift.errors import ModelError
+from rawlift.files.tensors import read_tensors
 
 _FOLDER = Path(__file__).parent / "weights"
 FAMILIES = ("fast", "best")
@@ -19,3 +21,10 @@ def find_weights(name: str | Path) -> Path:
     if not Path(name).is_file():
         raise ModelError(f"{name}: is neither a file nor a shipped model ({', '.join(shipped())})")
     return Path(name)
+
+
+def describe_weights(name: str | Path) -> dict[str, Any]:
+    """The name, size, architecture and training record of a weights file."""
+    path = find_weights(name)
+    arrays, description = read_tensors(path, "weights")
+    return {"name": path.stem, "parameters": sum(array.size for array in arrays.values()), **description}

@@ -122,11 +122,11 @@ def train(
             run.step(next(coming))
             if run.progress.steps > first + 1:  # The first step may have to compile the kernels.
                 run.progress.seconds += time.monotonic() - began
-            progress(f"Step {run.progress.steps}", run.share)
-            if began > saved + _SAVE_SECONDS:
-                run.save()
-                saved = began
             if run.held_out and int(run.share * run.recipe.validations) > stage:
                 run.validate()
+            if began >= saved + _SAVE_SECONDS:
+                run.save()
+                saved = began
+            progress(f"Step {run.progress.steps}", run.share)
     run.save()
     return run.output

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 
 from rawlift.errors import require
-from rawlift.files.tensors import read_tensors
-from rawlift.models.catalogue import find_weights, shipped
+from rawlift.models.catalogue import describe_weights, find_weights, shipped
 from rawlift.models.store import load_model
 from rawlift.models.uddsformer import UDDSFormer
 from rawlift.training.recipe import Recipe
@@ -39,7 +38,7 @@ def starting_model(recipe: Recipe, folder: Path) -> tuple[UDDSFormer, dict[str, 
     parent, history = None, None
     if recipe.start is not None:
         path = find_weights(recipe.start if recipe.start.lower() in shipped() else folder / recipe.start)
-        parent, history = load_model(path), read_tensors(path, "weights")[1].get("training")
+        parent, history = load_model(path), describe_weights(path).get("training")
     config = recipe.model or (parent and parent.config)
     assert config
     require(config.factor > 1, "the model's factors must multiply to 2 or more, so that it gives RGB")

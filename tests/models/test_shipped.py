@@ -1,0 +1,70 @@
+"""Laws that every shipped model obeys."""
+
+import numpy as np
+import pytest
+import torch
+from skimage import data
+
+import rawlift
+from rawlift.analysis.protocols import Protocol
+from rawlift.files.settings import read_settings, validate_settings
+from rawlift.models.catalogue import describe_weights, shipped
+from rawlift.ops import use_backend
+from rawlift.pipeline import devices
+from rawlift.sensor.bayer import channels
+from rawlift.sensor.noise import CAMERA_NOISE
+from rawlift.training.recipe import Recipe
+
+
+@pytest.fixture(scope="module", params=[f"{family}-x{scale}" for family in ("fast", "best") for scale in (1, 2, 4)])
+def model(request):
+    return rawlift.load_model(request.param)
+
+
+def noisy(clean, noise):
+    return np.random.default_rng(0).normal(clean, np.sqrt(noise.shot * clean + noise.read)).astype(np.float32)
+
+
+def psnr(a, b):
+    return -10 * np.log10(np.mean(np.square(a - b, dtype=np.float64)) + 1e-20)
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_the_recipe_is_the_one_recorded(name, request):
+    recipe = read_settings(request.config.rootpath / "recipes" / f"{name}.toml", Recipe)
+    record = describe_weights(name)["training"]
+    assert validate_settings(record["recipe"], Recipe) == recipe
+    assert record["steps"] == recipe.steps
+
+
+@pytest.mark.parametrize("level", ["low", "high"])
+@pytest.mark.parametrize("colour", [(0.01, 0.02, 0.012), (0.3, 0.5, 0.2)])
+def test_flat_stays_flat(model, level, colour):
+    noise, colour = CAMERA_NOISE[level], np.array(colour)
+    result = rawlift.restore(noisy(colour[channels("RGGB", (160, 160))], noise), noise=noise, model=model)
+    sigma, cell = np.sqrt(noise.shot * colour + noise.read), 2 * model.scale
+    inner = result[4 * cell : -4 * cell, 4 * cell : -4 * cell]
+    phases = inner.reshape(72, cell, 72, cell, 3).mean((0, 2), dtype=np.float64)
+    assert (abs(phases.mean((0, 1)) - colour) < 0.1 * sigma).all()
+    assert (phases.std((0, 1)) < 0.05 * sigma).all()
+    assert (inner.std((0, 1)) < 0.2 * sigma).all()
+
+
+def test_tiles_agree_with_the_whole(model, monkeypatch):
+    noise = CAMERA_NOISE["mid"]
+    mosaic = noisy(np.add.outer(np.linspace(0, 0.4, 193), np.linspace(0, 0.4, 257)), noise)
+    whole = rawlift.restore(mosaic, "GBRG", noise, model=model, threads=1)
+    monkeypatch.setattr(devices, "_SIDE", 96)
+    assert psnr(rawlift.restore(mosaic, "GBRG", noise, model=model, threads=2), whole) > 60
+
+
+@pytest.mark.parametrize("brightness", [1, 0.12])
+def test_bfloat16_loses_nothing_that_shows(model, brightness):
+    protocol, photo = Protocol.named("low"), (data.astronaut()[64:256, 128:320] * 257.0 * brightness).astype(np.uint16)
+    mosaic, clean = protocol.degrade(photo, model.scale, torch.Generator().manual_seed(0))
+    scores = []
+    for backend in ("plain", "bfloat16"):
+        with use_backend(backend):
+            result = rawlift.restore(mosaic[0, 0].numpy(), noise=protocol.noise, model=model)
+        scores.append(psnr(result, clean[0].permute(1, 2, 0).numpy()))
+    assert scores[0] - scores[1] < 0.02
