@@ -22,7 +22,7 @@ class Data:
     crop: int = 64
     """The side of a sample, in mosaic pixels."""
     batch: int = 4
-    synthetic: float = 0.08
+    synthetic: float = 0.05
     """The share of drawn samples: gratings, grids, lines and text."""
 
     def __post_init__(self) -> None:
@@ -33,11 +33,11 @@ class Data:
 
 @dataclass(frozen=True)
 class Degradation:
-    camera: float = 0.45
+    camera: float = 0.3
     """The share of samples from a simulated camera. The rest get Gaussian noise in sRGB."""
     sigma: tuple[float, float, float] = (0, 10, 28)
     """The least, likeliest and greatest Gaussian noise, in 8-bit levels."""
-    noiseless: float = 0.15
+    noiseless: float = 0.12
     """The share of the Gaussian samples that get none."""
     shot: tuple[float, float] = (2e-5, 3e-2)
     read_electrons: tuple[float, float] = (0.7, 20)
@@ -60,8 +60,8 @@ class Schedule:
     rate: float = 3e-3
     """The peak learning rate. It rises over `warmup` steps and falls linearly to zero at the end of the budget."""
     warmup: int = 100
-    weight_decay: float = 0.01
-    average: float = 0.995
+    weight_decay: float = 0.1
+    average: float = 0.998
     """The decay of the running average of the weights, which is what gets saved."""
 
     def __post_init__(self) -> None:
