@@ -28,4 +28,4 @@ def stirred(config):
 
 
 def relative_error(found, expected):
-    return float((found - expected).norm() / expected.norm())
+    return ((found - expected).norm() / expected.norm()).item()

@@ -3,43 +3,62 @@
 import pytest
 import torch
 
+from networks import relative_error
+
 from rawlift import ops
 from rawlift.ops import plain
-
-
-def error(a, b):
-    return ((a.double() - b).norm() / b.norm()).item()
+from rawlift.ops.cpu import autograd
+from rawlift.ops.fuse import fuse
 
 
 def cases(height, width):
-    def maps(channels, factor=1):
-        return torch.randn(3, channels, height * factor, width * factor)
+    """A network of maps and then weights, with some of each."""
+
+    def maps(channels):
+        return torch.randn(3, channels, height, width)
 
     def weights(*shape):
         return torch.randn(*shape) / (shape[1] * shape[2] * shape[3]) ** 0.5, torch.randn(shape[0])
 
+    def attention(shift):
+        return (
+            lambda q, pairs, bias: ops.attention(q, pairs, bias, shift),
+            [maps(12), maps(24)],
+            [torch.randn(2, 3, 8, 8)],
+        )
+
+    def reassemble(factor):
+        def network(x, logits, base):
+            return ops.reassemble(x, ops.enlarge(logits, factor), ops.enlarge(base, factor), factor)
+
+        return network, [maps(3), maps(9), maps(3)], []
+
+    def shuffle(factor):
+        return lambda x: ops.shuffle(ops.add(ops.relu(x), x), factor), [maps(2 * factor**2)], []
+
     return {
-        "linear": ("conv", [maps(16), *weights(24, 16, 1, 1), maps(24)], {"gelu": True}),
-        "odd-conv": ("conv", [maps(5), *weights(3, 5, 3, 3), maps(3)], {}),
-        "conv": ("conv", [maps(8), *weights(16, 8, 3, 3)], {"gelu": True}),
-        "depthwise-3": ("depthwise", [maps(5), *weights(5, 1, 3, 3)], {}),
-        "depthwise-7": ("depthwise", [maps(5), *weights(5, 1, 7, 7)], {}),
-        "norm": ("layer_norm", [maps(12) + 30, torch.randn(12), torch.randn(12)], {}),
-        "sample": ("sample", [maps(5), maps(2), 2], {}),
-        "attention": ("attention", [maps(12), maps(24), torch.randn(2, 3, 8, 8), 0], {}),
-        "shifted": ("attention", [maps(12), maps(24), torch.randn(2, 3, 8, 8), 4], {}),
-        "enlarge-2": ("enlarge", [maps(3), 2], {}),
-        "enlarge-4": ("enlarge", [maps(3), 4], {}),
-        "reassemble-2": ("reassemble", [maps(3), maps(9, 2), maps(3, 2), 2], {}),
-        "reassemble-4": ("reassemble", [maps(3), maps(9, 4), maps(3, 4), 4], {}),
+        "conv-1": (lambda x, base, *w: ops.conv(x, *w, base, gelu=True), [maps(16), maps(24)], weights(24, 16, 1, 1)),
+        "conv-odd": (lambda x, base, *w: ops.conv(x, *w, base), [maps(5), maps(3)], weights(3, 5, 3, 3)),
+        "conv-twice": (lambda x, *w: ops.conv(ops.conv(x, *w), *w, x, gelu=True), [maps(8)], weights(8, 8, 3, 3)),
+        "depthwise-3": (ops.depthwise, [maps(5)], weights(5, 1, 3, 3)),
+        "depthwise-7": (ops.depthwise, [maps(5)], weights(5, 1, 7, 7)),
+        "norm": (ops.layer_norm, [maps(12) + 30], [torch.randn(12), torch.randn(12)]),
+        "sample": (lambda x, offsets: ops.sample(x, offsets, 2), [maps(5), maps(2)], []),
+        "attention": attention(0),
+        "shifted": attention(4),
+        "reassemble-2": reassemble(2),
+        "reassemble-4": reassemble(4),
+        "shuffle-2": shuffle(2),
+        "shuffle-8": shuffle(8),
     }
 
 
-def with_gradients(function, arguments, options, dtype):
-    arguments = [a.to(dtype).detach().requires_grad_() if torch.is_tensor(a) else a for a in arguments]
-    out = function(*arguments, **options)
+def with_gradients(network, maps, weights, dtype):
+    """In float64 there are no kernels, so the definitions run."""
+    maps, weights = ([t.to(dtype).detach().requires_grad_() for t in group] for group in (maps, weights))
+    out = fuse(torch.nn.Module(), lambda *x: network(*x, *weights), *maps)
     upstream = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(dtype)
-    return out, *torch.autograd.grad(out, [a for a in arguments if torch.is_tensor(a)], upstream)
+    return out, *torch.autograd.grad(out, maps + weights, upstream)
 
 
 @pytest.mark.parametrize("backend", ["float32", "bfloat16"])
@@ -47,35 +66,31 @@ def with_gradients(function, arguments, options, dtype):
 @pytest.mark.parametrize("case", cases(8, 16))
 def test_kernel_matches_the_definition(case, size, backend):
     torch.manual_seed(0)
-    name, arguments, options = cases(*size)[case]
-    expected = with_gradients(getattr(plain, name), arguments, options, torch.float64)
+    network = cases(*size)[case]
     with ops.use_backend(backend):
-        found = with_gradients(getattr(ops, name), arguments, options, torch.float32)
+        found, expected = (with_gradients(*network, dtype) for dtype in (torch.float32, torch.float64))
     assert "rawlift" in found[0].grad_fn.name()
-    limit = 6e-3 if (name, backend) == ("conv", "bfloat16") else 1e-4
-    assert max(error(a, b) for a, b in zip(found, expected, strict=True)) < limit
+    limit = 6e-3 if case.startswith("conv") and backend == "bfloat16" else 1e-4
+    assert max(relative_error(a, b) for a, b in zip(found, expected, strict=True)) < limit
 
 
-@pytest.mark.parametrize(
-    "case", ["linear", "odd-conv", "depthwise-3", "norm", "sample", "shifted", "enlarge-2", "reassemble-2"]
-)
+@pytest.mark.parametrize("case", ["conv-odd", "depthwise-3", "norm", "sample", "shifted", "reassemble-2", "shuffle-2"])
 def test_operation_passes_opcheck(case):
-    import rawlift.ops.cpu.autograd  # noqa: F401
-
-    name, arguments, options = cases(8, 16)[case]
-    arguments = [a.requires_grad_() if torch.is_tensor(a) else a for a in arguments]
-    assert set(torch.library.opcheck(getattr(torch.ops.rawlift, name).default, arguments, options).values()) == {
-        "SUCCESS"
-    }
+    network, maps, weights = cases(8, 16)[case]
+    for tensor in (*maps, *weights):
+        tensor.requires_grad_()
+    arguments = autograd.prepare(lambda *x: network(*x, *weights), maps)
+    assert set(torch.library.opcheck(autograd.network, arguments).values()) == {"SUCCESS"}
 
 
 def test_sampling_learns_from_offsets_of_zero():
     x, offsets = torch.arange(16.0).expand(1, 1, 8, 16), torch.zeros(1, 2, 8, 16, requires_grad=True)
-    ops.sample(x, offsets, 2).sum().backward()
+    fuse(torch.nn.Module(), lambda *maps: ops.sample(*maps, 2), x, offsets).sum().backward()
     assert torch.allclose(offsets.grad[0, 0, :, :-1], torch.tensor(2.0))
     assert not offsets.grad[0, 1].any()
 
 
 def test_settings_without_a_kernel_use_the_definition():
-    arguments = torch.randn(1, 4, 8, 16), torch.randn(1, 8, 8, 16), torch.randn(2, 2, 4, 4), 2
-    assert torch.equal(ops.attention(*arguments), plain.attention(*arguments))
+    maps, bias = (torch.randn(1, 4, 8, 16), torch.randn(1, 8, 8, 16)), torch.randn(2, 2, 4, 4)
+    found = fuse(torch.nn.Module(), lambda *x: ops.attention(*x, bias, 2), *maps)
+    assert torch.equal(found, plain.attention(*maps, bias, 2))

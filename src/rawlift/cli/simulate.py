@@ -30,8 +30,7 @@ def simulate(
     from rawlift.files.dng import write_mosaic_dng
     from rawlift.files.sensors import Sensor
     from rawlift.pipeline.simulate import simulate_frame
-    from rawlift.sensor.noise import CAMERA_NOISE
-    from rawlift.sensor.noise import Noise
+    from rawlift.sensor.noise import CAMERA_NOISE, Noise
 
     if noise.isalpha() and noise.lower() not in CAMERA_NOISE:
         raise UsageError(f"--noise is low, mid, high or SHOT,READ, not {noise!r}")

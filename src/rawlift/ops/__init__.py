@@ -1,15 +1,13 @@
 """The operations that networks are written in.
 
-Each has one definition, in `plain`. On the CPU it runs as a kernel with its own backward pass, and `fuse`
-runs a whole network of them without returning to Python.
+Each has one definition, in `plain`. Under `fuse` they are recorded instead, and on the CPU the whole record
+runs in kernels, forward and backward.
 """
 
 import functools
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, ParamSpec
 
-import torch
 from torch import Tensor
 
 from rawlift.ops import plain
@@ -28,29 +26,20 @@ __all__ = [
     "relu",
     "sample",
     "shuffle",
-    "suits_kernels",
     "use_backend",
 ]
 
 P = ParamSpec("P")
 
 
-def suits_kernels(x: Tensor) -> bool:
-    """Kernels take float32 maps on the CPU, in multiples of 8 rows and 16 columns, outside export and compilation."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or current_backend() == "plain":
-        return False
-    return x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 and x.shape[2] % 8 == 0 and x.shape[3] % 16 == 0
-
-
 def _dispatch(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
     @functools.wraps(definition)
     def operation(x: Any, *args: Any, **options: Any) -> Any:
-        if not isinstance(x, Node) and not suits_kernels(x):
+        if not isinstance(x, Node):
             return definition(x, *args, **options)
-        # Imported here, because a GPU needs no Numba and inference needs no backward kernels.
-        return import_module(f"rawlift.ops.cpu.{'calls' if isinstance(x, Node) else 'autograd'}").apply(
-            definition, x, *args, **options
-        )
+        from rawlift.ops.cpu import calls
+
+        return calls.apply(definition.__name__, x, *args, **options)
 
     return operation  # type: ignore[return-value]
 

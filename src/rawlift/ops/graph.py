@@ -3,9 +3,21 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+Floats = NDArray[np.float32]
 _counter = itertools.count()
+
+
+class Weights(NamedTuple):
+    """A parameter, and how a kernel wants its values laid out."""
+
+    tensor: Tensor
+    arrange: Callable[[Floats], Floats] = np.ascontiguousarray
 
 
 @dataclass(frozen=True)
@@ -25,21 +37,32 @@ class Call:
 
 @dataclass(eq=False)
 class Node:
-    """The result of a call, or an input of the network."""
+    """The result of an operation's call, or an input of the network."""
 
     channels: int
     scale: int = 1
     call: Call | None = None
+    operation: str = ""
     order: int = field(default_factory=_counter.__next__)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return 1, self.channels
+    def arguments(self) -> Sequence[Any]:
+        return self.call.arguments if self.call else ()
 
     @property
     def sources(self) -> list["Node"]:
-        return [argument for argument in self.call.arguments if isinstance(argument, Node)] if self.call else []
+        return [argument for argument in self.arguments if isinstance(argument, Node)]
 
 
 class NoKernelError(Exception):
     """An operation has settings that only its plain definition covers."""
+
+
+def calls_behind(output: Node) -> list[tuple[Node, Call]]:
+    """All that `output` depends on, and itself, in the order in which they were recorded."""
+    nodes, waiting = set(), [output]
+    while waiting:
+        if (node := waiting.pop()) not in nodes:
+            nodes.add(node)
+            waiting += node.sources
+    return [(node, node.call) for node in sorted(nodes, key=lambda node: node.order) if node.call]

@@ -43,7 +43,7 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def sample(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
-    """Eq. 3 and 4: x read bilinearly at each pixel moved by reach * tanh(offsets), given as (x, y), within the edges."""
+    """Eq. 3 and 4: x read bilinearly at each pixel moved by reach * tanh(offsets), given as (x, y), kept inside."""
     height, width = x.shape[2:]
     moves = reach * offsets.to(torch.promote_types(offsets.dtype, torch.float32)).tanh()
     columns = (2 * (torch.arange(width, device=x.device) + moves[:, 0]) + 1) / width - 1

@@ -51,7 +51,7 @@ def tile_side(model: UDDSFormer, device: torch.device, workers: int) -> int:
 
 @contextlib.contextmanager
 def placed(model: UDDSFormer, device: torch.device) -> Iterator[Callable[[Tensor], Tensor]]:
-    """The model's forward pass on a device, from and to CPU tensors, for any thread. The model itself stays as it is."""
+    """The model's forward pass on a device, from and to CPU tensors, for any thread. The model is left as it is."""
     weight = model.stem.weight
     if weight.device != device or weight.dtype != torch.float32:
         model = copy.deepcopy(model).to(device, torch.float32)

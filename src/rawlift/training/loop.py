@@ -11,7 +11,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rawlift.analysis.protocols import Protocol, score
@@ -41,9 +40,9 @@ def loss_of(output: Tensor, batch: Batch) -> Tensor:
 def keep_freed_memory() -> None:
     """Stop glibc from giving each step's tensors back to the system, since fresh pages cost more than the step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**30)
-        libc.mallopt(mmap_threshold, 2**25)
+        trim_threshold, mmap_max, libc = -1, -4, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)
 
 
 class Run:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -41,6 +41,8 @@ class Map(NamedTuple):
 Integers = NDArray[np.int64]
 
 _FIELDS, _ARGUMENTS = len(Map._fields), 10
+ADDRESSES = np.arange(_ARGUMENTS) * _FIELDS + 1
+"""Where a record holds its arguments' addresses."""
 _MAP = types.NamedTuple([Pointer(), *[types.int64] * (_FIELDS - 1)], Map)
 _WORD = ir.IntType(64)
 _RECORD, _IMAGE, _THREAD, _TOP, _BOTTOM, _LEFT, _RIGHT, _SCRATCH = range(8)
@@ -134,23 +136,11 @@ def _launch(builder: Code, *fields: Any) -> None:
 
 
 @entry()
-def run_bands(records: Integers, bands: Integers, scratch: int) -> None:
+def run_bands(records: Integers, bands: Integers, scratch: int, image: int, thread: int) -> None:
     """For each band, run a range of records on one chunk of columns after another."""
     for band in range(len(bands)):
-        right, chunk = bands[band, 5], bands[band, 6]
+        top, bottom, right, chunk = bands[band, 2], bands[band, 3], bands[band, 5], bands[band, 6]
         for left in range(bands[band, 4], right, chunk):
             for step in range(bands[band, 0], bands[band, 1]):
                 address = np.int64(records.ctypes.data) + step * records.strides[0]
-                _launch(address, 0, 0, bands[band, 2], bands[band, 3], left, min(left + chunk, right), scratch)
-
-
-@entry(parallel=True)
-def run_images(
-    step: Integers, images: int, threads: int, box: tuple[int, int, int, int], scratch: int, words: int
-) -> None:
-    """Run one record on each image of a batch. Each thread takes the same images every time."""
-    address = np.int64(step.ctypes.data)
-    for index in prange(threads):
-        thread = np.int64(index)
-        for image in range(thread, images, threads):
-            _launch(address, image, thread, box[0], box[1], box[2], box[3], scratch + 4 * words * thread)
+                _launch(address, image, thread, top, bottom, left, min(left + chunk, right), scratch)

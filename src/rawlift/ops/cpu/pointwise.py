@@ -9,6 +9,7 @@ from rawlift.ops.cpu.simd import (
     Address,
     Vector,
     broadcast,
+    deinterleave,
     full,
     interleave,
     load,
@@ -70,17 +71,17 @@ def layer_norm_backward(job: int) -> None:
 
 
 def combine(job: int) -> None:
-    """x + other or, where the other is absent, ReLU."""
-    out, x, other = arguments(job, "mmm")
+    """x + other where the gate is positive, and zero elsewhere. Any of the three may be absent."""
+    out, x, other, gate = arguments(job, "mmmm")
     y0, y1, x0, x1 = region(job)
     for y in range(y0, y1, 2):
-        for c in range(x.channels):
+        for c in range(out.channels):
             for column in range(x0, x1, LANES):
-                value = load(at(x, c, y, column), 2, x.row)
+                value = load(at(x, c, y, column), 2, x.row) if x.channels else full(2, 0.0)
                 if other.channels:
                     value += load(at(other, c, y, column), 2, other.row)
-                else:
-                    value = where_less(value, 0.0, 0.0, value)
+                if gate.channels:
+                    value = where_less(0.0, load(at(gate, c, y, column), 2, gate.row), value, 0.0)
                 store(at(out, c, y, column), value, out.row)
 
 
@@ -98,3 +99,17 @@ def pixel_shuffle(factor: int) -> Kernel:
                     store(at(out, c, y, column), interleave(load(source + column // factor, factor, x.plane)))
 
     return shuffle
+
+
+@functools.cache
+def pixel_unshuffle(factor: int) -> Kernel:
+    def unshuffle(job: int) -> None:
+        out, x = arguments(job, "mm")
+        y0, y1, x0, x1 = region(job)
+        for y in range(y0 * factor, y1 * factor):
+            for c in range(x.channels):
+                target = at(out, (c * factor + y % factor) * factor, y // factor, 0)
+                for column in range(x0, x1, LANES):
+                    store(target + column, deinterleave(load(at(x, c, y, column * factor), factor, LANES)), out.plane)
+
+    return unshuffle

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +12,16 @@ from rawlift.ops.cpu.jobs import Integers, Map, describe, record, run_bands, scr
 from rawlift.ops.cpu.rows import BAND, SPAN
 from rawlift.ops.cpu.schedule import Stage, order_bands, split_into_stages
 from rawlift.ops.cpu.simd import LANES
-from rawlift.ops.graph import Node
+from rawlift.ops.graph import Node, Weights
 
 
 def _chunk(stage: Stage) -> int:
     """How many columns a stage takes at a time."""
     return SPAN if stage.shift is None else SPAN // 2
+
+
+def _arranged(argument: Any) -> Any:
+    return argument.arrange(argument.tensor.detach().numpy()) if isinstance(argument, Weights) else argument
 
 
 class Program:
@@ -27,6 +32,9 @@ class Program:
         self._output: Node = output
         self._stages = split_into_stages(output)
         self._nodes = [node for stage in self._stages for node in stage.nodes]
+        self._launches = [
+            (node.call.kernel, [node, *map(_arranged, node.arguments)]) for node in self._nodes if node.call
+        ]
         self._scratch = scratch_words(max(node.channels for node in self._nodes + self._inputs))
         self._plan = functools.lru_cache(16)(self._make_plan)
 
@@ -41,14 +49,10 @@ class Program:
             held = [x[image : image + 1].contiguous() for x in (*inputs, out)]
             maps.update(zip([*self._inputs, self._output], map(describe, held), strict=True))
             records = [
-                record(
-                    node.call.kernel,
-                    [maps[a] if isinstance(a, Node) else describe(a) for a in (node, *node.call.arguments)],
-                )
-                for node in self._nodes
-                if node.call
+                record(kernel, [maps[a] if isinstance(a, Node) else describe(a) for a in arguments])
+                for kernel, arguments in self._launches
             ]
-            run_bands(np.stack(records), bands, scratch)
+            run_bands(np.stack(records), bands, scratch, 0, 0)
         return out
 
     def _make_plan(self, height: int, width: int) -> tuple[Integers, dict[Node, Map], int]:
@@ -58,7 +62,7 @@ class Program:
         for stage in self._stages:
             words = max(words, self._place_chunks(stage, kept, buffers, height, width))
         for node, rows in kept.items():
-            # The margin takes the columns by which shifted windows overhang. An odd pitch spreads planes over the cache.
+            # The margin takes the overhang of shifted windows. An odd pitch spreads planes over the cache.
             rows, plane = 1 << (rows - 1).bit_length(), (width * node.scale + 2 * LANES) | LANES
             shape = node.channels, height * node.scale, width * node.scale
             buffers[node] = Map(words + LANES, plane, plane * node.channels + LANES, rows - 1, *shape)

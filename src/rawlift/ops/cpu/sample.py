@@ -10,7 +10,7 @@ from rawlift.ops.cpu.simd import LANES, Address, full, load, slide, store, total
 
 @routine
 def _weigh(table: Address, offsets: Map, top: int, rows: int, left: int, width: int, reach: int, slopes: int) -> None:
-    """For each register of pixels, list the weight of each shift along x and then y; with `slopes`, their derivatives next."""
+    """For each register, list the weight of each shift along x and then y; with `slopes`, their derivatives next."""
     taps = 2 * reach + 1
     for column in range(0, width, LANES):
         for row in range(rows):

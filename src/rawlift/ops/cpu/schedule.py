@@ -8,7 +8,7 @@ maps between stages keep only the few rows that are still needed.
 from dataclasses import dataclass, field
 
 from rawlift.ops.cpu.rows import BAND
-from rawlift.ops.graph import Node
+from rawlift.ops.graph import Node, calls_behind
 
 
 @dataclass(eq=False)
@@ -22,15 +22,8 @@ class Stage:
 
 
 def split_into_stages(output: Node) -> list[Stage]:
-    nodes, waiting = set(), [output]
-    while waiting:
-        if (node := waiting.pop()) not in nodes:
-            nodes.add(node)
-            waiting += node.sources
     stages: list[Stage] = []
-    for node in sorted(nodes, key=lambda node: node.order):
-        if (call := node.call) is None:
-            continue
+    for node, call in calls_behind(output):
         first, *others = node.sources
         if (
             not stages

@@ -258,7 +258,7 @@ def largest(builder: Code, x: Vector) -> Vector:
 
 @primitive(lambda sums, *_: sums)
 def outer(builder: Code, sums: Vector, a: Vector, b: Vector, paired: int) -> Vector:
-    """sums[j, i] + a[i] * b[j]. When `paired`, each lane of a and b holds two bfloat16 values and both products count."""
+    """sums[j, i] + a[i] * b[j]. When `paired`, each lane of a and b holds two bfloat16 values, and both count."""
 
     def step(x: Code, y: Code, so_far: Code) -> Code:
         if not paired:
@@ -365,6 +365,15 @@ def interleave(builder: Code, x: Vector) -> Vector:
     while len(x) > 1:
         half = len(x) // 2
         x = [_shuffle(builder, x[i], x[i + half], [n // 2 + n % 2 * LANES for n in range(LANES)]) for i in range(half)]
+    return x
+
+
+@primitive(_same)
+def deinterleave(builder: Code, x: Vector) -> Vector:
+    """Deal the lanes of all the registers out to them in turn."""
+    for _ in range(len(x).bit_length() - 1):
+        pairs = list(zip(x[::2], x[1::2], strict=True))
+        x = [_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1) for a, b in pairs]
     return x
 
 
