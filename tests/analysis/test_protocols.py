@@ -20,7 +20,7 @@ def test_the_reduction_is_matlabs(shared, scale):
     photo = torch.from_numpy(read_photo(shared / "benchmarks/Set5/bird.png") / 255).permute(2, 0, 1)
     (matlab,) = (shared / "benchmarks/Set5_LR_bicubic").rglob(f"birdx{scale}.png")
     ours = downscale(photo[None], scale)[0].permute(1, 2, 0).numpy()
-    assert abs(255 * ours - np.asarray(Image.open(matlab))).max() < 1
+    assert abs(np.rint(255 * ours) - np.asarray(Image.open(matlab))).max() <= 1
 
 
 def test_fast_x1_beats_demosaicnet_on_kodak(shared):

@@ -58,4 +58,4 @@ def test_damage(run, tmp_path, name, count):
             errors = [line for line in result.lines if not line.startswith(("a.raw: ", "a.dng: "))]
             assert len(errors) == 1 and errors[0].startswith("rawlift: "), (trial, result.lines)
         assert set(tmp_path.iterdir()) == inputs, trial
-    assert 0 in statuses and len(statuses) > 1
+    assert statuses == {1} if name == "w.safetensors" else 0 in statuses and len(statuses) > 1

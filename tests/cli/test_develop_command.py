@@ -96,7 +96,8 @@ def test_a_batch_goes_on_past_bad_files_and_a_rerun_does_the_rest(run, tmp_path)
 
     result = run("develop", ".")
     assert result.status == 1 and result.lines[2].startswith("3 developed, 0 already there, 2 failed")
-    assert "cut.dng: is cut short" in result.lines[0] and "empty.ARW: is empty" in result.lines[1]
+    cut, empty = sorted(result.lines[:2])
+    assert "cut.dng: is cut short" in cut and "empty.ARW: is empty" in empty
     outputs = ["a-CR2-rawlift.dng", "a-dng-rawlift.dng", "z-NeF-rawlift.dng"]
     assert files(tmp_path) == sorted(before + outputs)
 

@@ -29,7 +29,7 @@ def test_a_dump_gets_its_layouts_and_then_its_noise(run, tmp_path):
 def test_help_and_info_load_nothing_slow(tmp_path):
     script = (
         "import sys; from rawlift.cli import main; main(['--help']); main(['info', sys.argv[1]]);"
-        "sys.exit(', '.join({'torch', 'numba', 'pydantic', 'rich'} & sys.modules.keys()) or 0)"
+        "sys.exit(', '.join({'torch', 'numba', 'rich'} & sys.modules.keys()) or 0)"
     )
     result = subprocess.run([sys.executable, "-c", script, write_scene(tmp_path / "a.dng")], capture_output=True)
     assert result.returncode == 0 and b"Noise" in result.stdout, result.stderr

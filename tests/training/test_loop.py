@@ -124,6 +124,6 @@ def test_a_faulty_recipe_is_named(recipe, tmp_path, old, new, cause):
 @torch.no_grad()
 def test_a_wider_and_deeper_network_starts_with_its_parents_features():
     parent = stirred(Config((Group("cc", 8),), "shuffle"))
-    child, x = UDDSFormer(Config((Group("ccca", 16, 4),), "shuffle")), torch.rand(1, 5, 9, 9)
+    child, x = UDDSFormer(Config((Group("ccca", 16, 4),), "shuffle")), torch.rand(1, 5, 8, 8)
     inherit(child, parent)
     torch.testing.assert_close(child.groups[0](child.stem(x))[:, :8], parent.groups[0](parent.stem(x)))

@@ -11,7 +11,7 @@ from rawlift.cli.develop import develop
 from rawlift.cli.info import info
 from rawlift.cli.models import models
 from rawlift.cli.simulate import simulate
-from rawlift.cli.terminal import say, showing_log
+from rawlift.cli.terminal import muting_native_code, say, showing_log
 from rawlift.cli.train import train
 from rawlift.errors import RawliftError, UsageError
 
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # Unwinding removes half-written files.
     try:
-        with showing_log():
+        with muting_native_code(), showing_log():
             return typer.main.get_command(app).main(arguments, "rawlift", standalone_mode=False) or 0
     except RawliftError as error:
         say(f"rawlift: {error}")

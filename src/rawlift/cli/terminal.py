@@ -1,9 +1,11 @@
 """Messages and the progress bar. Both go to stderr, and text from users is never taken for markup or escape codes."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
 
 
 def printable(text: str) -> str:
@@ -32,6 +34,22 @@ def showing_log() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+@contextmanager
+def muting_native_code() -> Iterator[None]:
+    """Keep stderr for Python. LibRaw prints its own line for the faults that we report."""
+    sys.stderr.flush()
+    with (
+        os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace") as ours,
+        Path(os.devnull).open("wb") as nowhere,
+        redirect_stderr(ours),
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(ours.fileno(), 2)
 
 
 @contextmanager

@@ -43,6 +43,7 @@ class LinearDng:
     def __init__(self, frame: Frame, width: int, height: int, picture: Rect, render: Renderer) -> None:
         self._frame, self._width, self._height, self._picture, self._render = frame, width, height, picture, render
         self._shrink = next(2**n for n in range(9) if max(width, height) <= _PREVIEW_SIDE * 2**n or n == 8)
+        self._tile_width = min(TILE, width)  # LibRaw scrambles a picture that is narrower than its tiles.
         self._grid = -(-height // TILE), -(-width // TILE)
         self._preview = np.zeros((*(tiles * TILE // self._shrink for tiles in self._grid), 3), np.uint8)
 
@@ -57,7 +58,7 @@ class LinearDng:
             small = small[..., ::2] + small[..., 1::2]
         place = Rect(x // self._shrink, y // self._shrink, side, side)
         self._preview[place.slices] = self._render(small / np.float32(self._shrink**2)).transpose(1, 2, 0)
-        return y, x, lossless_jpeg.encode(quantise(pixels))
+        return y, x, lossless_jpeg.encode(quantise(pixels[..., : self._tile_width]))
 
     def write(self, file: BinaryIO, tiles: Iterable[tuple[int, int, bytes]]) -> None:
         start_tiff(file)
@@ -67,7 +68,7 @@ class LinearDng:
             file.write(data)
         raw = image_tags(self._width, self._height, 3, 16, LINEAR_RAW, _JPEG) | self._frame.image_tags
         raw |= {
-            Code.TileWidth: Tag.of(LONG, TILE),
+            Code.TileWidth: Tag.of(LONG, self._tile_width),
             Code.TileLength: Tag.of(LONG, TILE),
             Code.TileOffsets: Tag.of(LONG, offsets),
             Code.TileByteCounts: Tag.of(LONG, sizes),

@@ -1,5 +1,6 @@
 """Writing TIFF, PNG and JPEG pictures from bands of rows."""
 
+import io
 import logging
 import struct
 import zlib
@@ -79,4 +80,6 @@ def write_jpeg(file: BinaryIO, width: int, height: int, bands: Bands, metadata: 
     if len(exif) > _JPEG_SEGMENT:
         logging.getLogger("rawlift").warning("EXIF over 64 kB does not fit in a JPEG and is left out")
         exif = Metadata().exif_block()
-    image.save(file, "JPEG", quality=95, subsampling=0, exif=b"Exif\0\0" + exif, xmp=metadata.xmp, icc_profile=profile)
+    jpeg = io.BytesIO()  # Given a real file, Pillow takes a short write on a full disk for success.
+    image.save(jpeg, "JPEG", quality=95, subsampling=0, exif=b"Exif\0\0" + exif, xmp=metadata.xmp, icc_profile=profile)
+    file.write(jpeg.getbuffer())

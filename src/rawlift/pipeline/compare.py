@@ -56,7 +56,7 @@ def libraw_srgb(capture: Capture, exposure: float) -> NDArray[np.uint8]:
     write_mosaic_dng(dng, replace(frame, counts=counts, black=(0,) * 4, white=65535, colour_tags=Directory()))
     with decoded(dng.getvalue()) as raw:
         balanced = raw.postprocess(
-            user_mul=[*frame.gains, 1.0],
+            user_wb=[*frame.gains, 1.0],
             output_color=rawpy.ColorSpace.raw,
             gamma=(1, 1),
             output_bps=16,

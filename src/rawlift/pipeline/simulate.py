@@ -39,6 +39,7 @@ def simulate_frame(path: Path, noise: Noise, seed: int) -> Frame:
         white=_WHITE,
         gains=(red, green, blue),
         matrix=camera_matrix(np.linalg.inv(camera.matrix.reshape(3, 3).double().numpy()), (red, green, blue)),
+        exposure=-0.75,  # Real cameras leave more room for highlights, and converters expect it.
         noise_hint=noise,
         metadata=Metadata(Directory(names)),
     )
