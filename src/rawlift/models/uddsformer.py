@@ -89,7 +89,7 @@ class UDDSFormer(nn.Module):
                 levels = [shot * packed + read]
             case "stabilised":
                 stabiliser = Stabiliser.for_noise(shot, read)
-                packed, levels = stabiliser.apply(packed), list(stabiliser)
+                packed, levels = stabiliser.apply_to_noisy(packed), list(stabiliser)
         return torch.cat([packed, *(level.expand(len(packed), -1, *packed.shape[2:]) for level in levels)], 1)
 
     def encode_target(self, picture: Tensor, shot: Tensor, read: Tensor) -> Tensor:

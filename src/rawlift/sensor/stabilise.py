@@ -30,5 +30,13 @@ class Stabiliser(NamedTuple):
         slope = 1 - self.bend
         return 2 * x / (slope + (slope**2 + 4 * self.bend * x.clamp(min=0)).sqrt())
 
+    def apply_to_noisy(self, x: Tensor) -> Tensor:
+        """`apply`, lifted so that its mean over the noise is that of the clean value, to 0.03 sigma.
+
+        A square root lowers a noisy mean by a quarter of a photon, which would darken and tint the shadows.
+        """
+        share = (x * (1.2 / (self.sigma * (1 - self.bend))) + 0.15).clamp(0, 1)
+        return self.apply(share.mul_(self.sigma**2 * self.bend).add_(x))
+
     def invert(self, z: Tensor) -> Tensor:
         return z.clamp(min=0).mul_(self.bend).add_(1 - self.bend).mul_(z)

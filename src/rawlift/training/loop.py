@@ -28,18 +28,13 @@ from rawlift.training.start import starting_model
 
 _log = logging.getLogger(__name__)
 _SAVE_SECONDS = 60
-_SHIFT_WEIGHT = 12
 
 
 def loss_of(output: Tensor, batch: Batch) -> Tensor:
-    """The mean over the samples of their weighted root-mean-square error.
-
-    A shift of a whole sample counts extra: it adds little to the error, but shows as a tint in the shadows.
-    """
+    """The mean over the samples of their weighted root-mean-square error."""
     error = (output - batch.target).flatten(2)
-    shift = error.mean(2, keepdim=True)
-    moments = error @ error.mT / error.shape[2] + _SHIFT_WEIGHT * shift @ shift.mT
-    return ((moments * (batch.weight.mT @ batch.weight)).sum((1, 2)) / 3 + 1e-8).sqrt().mean()
+    squares = (error @ error.mT * (batch.weight.mT @ batch.weight)).sum((1, 2))
+    return (squares / error[0].numel() + 1e-8).sqrt().mean()
 
 
 def keep_freed_memory() -> None:

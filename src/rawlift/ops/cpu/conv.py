@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel, entry, routine
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clear, locate, read, step
+from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clear, fetch_ahead, locate, read, step
 from rawlift.ops.cpu.simd import HAS_AVX512, LANES, Address, broadcast, full, lane_sums, load, outer, pair, store, total
 
 # The sums that stay in registers: rows by output channels, and for the gradient input by output channels.
@@ -72,7 +72,7 @@ def forward(paired: int) -> Kernel:
         reach, depth, whole = size // 2, (x.channels + paired) >> paired, x.channels >> paired
         rows, columns = (BAND, SPAN) if reach else (2, LANES)
         pitch = min(columns, (x1 - x0 + LANES - 1) // LANES * LANES) + (LANES if reach else 0)
-        line = depth * pitch
+        line, ahead = depth * pitch, x1 - x0
         for top in range(y0, y1, rows):
             for left in range(x0, x1, columns):
                 height, width = min(rows, y1 - top), min(columns, x1 - left)
@@ -90,13 +90,17 @@ def forward(paired: int) -> Kernel:
                         y, weights = top + row, panels
                         for first in range(0, out.channels, OUTPUTS):
                             sums = full(_SUMS, broadcast(bias + first, OUTPUTS))
+                            target = at(out, first, y, left + column)
+                            fetch_ahead(out, first, OUTPUTS, y, left + column + ahead)
+                            fetch_ahead(base, first, OUTPUTS, y, left + column + ahead)
+                            if reach:
+                                fetch_ahead(x, first, min(OUTPUTS, x.channels - first), y, left + column + ahead)
                             for tap in range(size):
                                 source = operands + (row * line + column + tap)
                                 for _ in range(size * depth):
                                     sums = outer(sums, load(source, ROWS, line), broadcast(weights, OUTPUTS), paired)
                                     source += pitch
                                     weights += OUTPUTS
-                            target = at(out, first, y, left + column)
                             if first + OUTPUTS <= out.channels and not before.channels:
                                 if base.channels:
                                     sums += load(at(base, first, y, left + column), ROWS, base.row, OUTPUTS, base.plane)

@@ -4,8 +4,8 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, cut
-from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, lane_sums, load, store, total
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, fetch_ahead, store_band, view
+from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, lane_sums, load, load_rows, store, total
 
 
 @functools.cache
@@ -22,18 +22,15 @@ def forward(size: int) -> Kernel:
             for left in range(x0, x1, SPAN):
                 width = min(SPAN, x1 - left)
                 for channel in range(x.channels):
-                    cut(piece, x, channel, top - reach, tall, left - reach, width + LANES, 0)
+                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, width + 2 * reach, 0)
                     for column in range(0, width, LANES):
+                        for y in range(top - reach, top + BAND + reach, 2):
+                            fetch_ahead(x, channel, 1, y, left + column + width + reach)
                         sums = full(BAND, broadcast(bias + channel))
                         for dx in range(size):
                             taps = broadcast(weight + (channel * size * size + dx), size, size)
-                            sums = correlate(sums, load(piece + (column + dx), tall, PITCH), taps)
-                        if rows == BAND and out.wrap < 0:
-                            store(at(out, channel, top, left + column), sums, out.row)
-                            continue
-                        store(spill, sums, LANES)
-                        for row in range(rows):
-                            store(at(out, channel, top + row, left + column), load(spill + row * LANES))
+                            sums = correlate(sums, load_rows(start + (column + dx), lines, 0, tall), taps)
+                        store_band(out, channel, top, rows, left + column, sums, spill)
 
     return depthwise
 
@@ -51,15 +48,15 @@ def weight_gradient(size: int) -> Kernel:
             for left in range(x0, x1, SPAN):
                 width = min(SPAN, x1 - left)
                 for channel in range(x.channels):
-                    cut(piece, x, channel, top - reach, tall, left - reach, width + LANES, 0)
-                    start, target = at(gradient, channel, top, left), bias_sums + channel * LANES
+                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, width + 2 * reach, 0)
+                    upstream, target = at(gradient, channel, top, left), bias_sums + channel * LANES
                     for column in range(0, width, LANES):
-                        store(target, load(target) + total(load(start + column, BAND, gradient.row)))
+                        store(target, load(target) + total(load(upstream + column, BAND, gradient.row)))
                     for dx in range(size):
                         sums = full(size, 0.0)
                         for column in range(0, width, LANES):
-                            rows = load(start + column, BAND, gradient.row)
-                            sums = correlate(sums, load(piece + (column + dx), tall, PITCH), rows)
+                            rows = load(upstream + column, BAND, gradient.row)
+                            sums = correlate(sums, load_rows(start + (column + dx), lines, 0, tall), rows)
                         target = weight_sums + (channel * size + dx) * LANES
                         store(target, load(target) + lane_sums(sums))
 

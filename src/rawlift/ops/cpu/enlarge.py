@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, clear, cut, softmax, uncut
-from rawlift.ops.cpu.simd import LANES, Address, full, load, spread, store, total, unspread
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, fetch_ahead, softmax, view
+from rawlift.ops.cpu.simd import LANES, Address, full, load, load_rows, spread, store, total, unspread
 
 _CELL = 9 * LANES
 _PIECE, _TABLE = (BAND + 2) * PITCH, BAND * SPAN * 9
@@ -49,18 +49,20 @@ def forward(factor: int) -> Kernel:
                 _weigh(table, logits, fixed, factor, top, rows, left, width)
                 tall = (top + rows - 1) // factor - first + 3
                 for channel in range(x.channels):
-                    cut(piece, x, channel, first - 1, tall, left // factor - 1, width // factor + 2, 1)
+                    start, lines = view(
+                        piece, x, channel, first - 1, tall, left // factor - 1, width // factor + LANES, 1
+                    )
                     weights = table
                     for column in range(0, width, LANES):
-                        for y in range(top, top + rows):
-                            near = spread(
-                                load(piece + ((y // factor - first) * PITCH + column // factor), 3, PITCH), factor
-                            )
-                            value = total(near * load(weights, 9, LANES))
-                            if base.channels:
-                                value += load(at(base, channel, y, left + column))
-                            store(at(out, channel, y, left + column), value)
-                            weights += _CELL
+                        for y in range(top, top + rows, 2):
+                            fetch_ahead(out, channel, 1, y, left + column + width)
+                            near = spread(load_rows(start + column // factor, lines, y // factor - first, 3), factor)
+                            for row in range(2):
+                                value = total(near * load(weights, 9, LANES))
+                                if base.channels:
+                                    value += load(at(base, channel, y + row, left + column))
+                                store(at(out, channel, y + row, left + column), value)
+                                weights += _CELL
 
     return enlarge
 
@@ -81,14 +83,15 @@ def backward(factor: int) -> Kernel:
                 _weigh(table, logits, fixed, factor, top, BAND, left, width)
                 clear(table + _TABLE, _TABLE)
                 for channel in range(x.channels):
-                    if logits.channels:
-                        cut(piece, x, channel, top // factor - 1, tall, left // factor - 1, width // factor + 2, 1)
+                    start, lines = view(
+                        piece, x, channel, top // factor - 1, tall, left // factor - 1, width // factor + LANES, 1
+                    )
                     clear(d_piece, tall * PITCH)
                     weights = table
                     for column in range(0, width, LANES):
                         for row in range(0, BAND, factor):
                             spot, shares = row // factor * PITCH + column // factor, full(9, 0.0)
-                            near = spread(load(piece + spot, 3, PITCH), factor)
+                            near = spread(load_rows(start + column // factor, lines, row // factor, 3), factor)
                             for y in range(top + row, top + row + factor):
                                 g = load(at(gradient, channel, y, left + column))
                                 shares += load(weights, 9, LANES) * g
@@ -96,7 +99,7 @@ def backward(factor: int) -> Kernel:
                                     store(weights + _TABLE, load(weights + _TABLE, 9, LANES) + near * g, LANES)
                                 weights += _CELL
                             store(d_piece + spot, load(d_piece + spot, 3, PITCH) + unspread(shares, factor), PITCH)
-                    uncut(d_piece, d_x, channel, top // factor - 1, tall, left // factor - 1, width // factor + 2)
+                    add_piece(d_piece, d_x, channel, top // factor - 1, tall, left // factor - 1, width // factor + 2)
                 if logits.channels:
                     weights = table
                     for column in range(left, left + width, LANES):

@@ -4,6 +4,7 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region
+from rawlift.ops.cpu.rows import fetch_ahead
 from rawlift.ops.cpu.simd import (
     LANES,
     Address,
@@ -41,6 +42,7 @@ def layer_norm(job: int) -> None:
     for y in range(y0, y1, 2):
         for column in range(x0, x1, LANES):
             source, target = at(x, 0, y, column), at(out, 0, y, column)
+            fetch_ahead(out, 0, out.channels, y, column + (x1 - x0))
             mean, scale = _moments(x, source)
             for c in range(x.channels):
                 normal = (load(source + c * x.plane, 2, x.row) - mean) * scale

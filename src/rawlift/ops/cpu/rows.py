@@ -21,6 +21,7 @@ from rawlift.ops.cpu.simd import (
     load_lanes,
     polynomial,
     power_of_two,
+    prefetch,
     store,
     store_lanes,
     total,
@@ -106,17 +107,36 @@ def locate(x: Map, channel: int, y: int, column: int, repeat: int) -> tuple[Addr
 
 
 @routine
-def cut(piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int, repeat: int) -> None:
-    """Copy a rectangle of one plane, which may overhang the map, to rows of PITCH words."""
-    if top >= 0 and top + rows <= x.height and left >= 0 and left + columns + LANES <= x.width:
-        for column in range(0, columns, LANES):
-            for row in range(rows):
-                store(piece + (row * PITCH + column), load(at(x, channel, top + row, left + column)))
-        return
+def fetch_ahead(x: Map, channel: int, channels: int, y: int, column: int) -> None:
+    """Prefetch two rows of a map that is kept between stages. The CPU cannot follow so many short runs by itself."""
+    if x.wrap >= 0:
+        for c in range(channel, channel + channels):
+            prefetch(at(x, c, y, column + (LANES - 1)), 2, x.row)
+
+
+@routine
+def view(
+    piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int, repeat: int
+) -> tuple[Address, tuple[int, int, int]]:
+    """The arguments of `load_rows` for a rectangle of one plane. One that overhangs the map is copied to `piece`."""
+    if top >= 0 and top + rows <= x.height and left >= 0 and left + columns <= x.width:
+        return at(x, channel, 0, left), (top, x.wrap, x.row)
     for row in range(rows):
         address, low, high = locate(x, channel, top + row, left, repeat)
         for column in range(0, columns, LANES):
             store(piece + (row * PITCH + column), read(address + column, low - column, high - column, repeat))
+    return piece, (0, -1, PITCH)
+
+
+@routine
+def store_band(out: Map, channel: int, top: int, rows: int, column: int, band: Vector, spill: Address) -> None:
+    """Store the first rows of BAND registers."""
+    if rows == BAND and out.wrap < 0:
+        store(at(out, channel, top, column), band, out.row)
+        return
+    store(spill, band, LANES)
+    for row in range(rows):
+        store(at(out, channel, top + row, column), load(spill + row * LANES))
 
 
 @routine
@@ -126,8 +146,8 @@ def clear(address: Address, words: int) -> None:
 
 
 @routine
-def uncut(piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int) -> None:
-    """The adjoint of `cut` with repeated edges: add the rectangle to the plane."""
+def add_piece(piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int) -> None:
+    """The adjoint of `view` with repeated edges: add a piece to the plane."""
     for row in range(rows):
         start = piece + row * PITCH
         for column in range(-left):

@@ -4,8 +4,8 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, clear, cut, exp, uncut
-from rawlift.ops.cpu.simd import LANES, Address, full, load, slide, store, total, unslide, where_less
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, exp, store_band, view
+from rawlift.ops.cpu.simd import LANES, Address, correlate, full, load, load_rows, store, total, unslide, where_less
 
 
 @routine
@@ -31,28 +31,30 @@ def _weigh(table: Address, offsets: Map, top: int, rows: int, left: int, width: 
 
 @functools.cache
 def forward(reach: int) -> Kernel:
-    taps = 2 * reach + 1
+    taps, tall = 2 * reach + 1, BAND + 2 * reach
+    cell, down = 2 * taps * LANES, taps * BAND * LANES
 
     def sample(job: int) -> None:
         out, x, offsets = arguments(job, "mmm")
         y0, y1, x0, x1 = region(job)
         piece = scratch_of(job)
-        table = piece + (BAND + taps) * PITCH
+        table = piece + tall * PITCH
+        products = table + BAND * cell
         for top in range(y0, y1, BAND):
-            for left in range(x0, x1, SPAN):
-                rows, width = min(BAND, y1 - top), min(SPAN, x1 - left)
-                _weigh(table, offsets, top, rows, left, width, reach, 0)
+            for left in range(x0, x1, LANES):
+                rows = min(BAND, y1 - top)
+                _weigh(table, offsets, top, rows, left, LANES, reach, 0)
+                for row in range(rows):
+                    across, along = table + row * cell, load(table + (row * cell + taps * LANES), taps, LANES)
+                    for dx in range(taps):
+                        store(products + (dx * down + row * LANES), along * load(across + dx * LANES), BAND * LANES)
                 for channel in range(x.channels):
-                    cut(piece, x, channel, top - reach, rows + 2 * reach, left - reach, width + LANES, 1)
-                    weights = table
-                    for column in range(0, width, LANES):
-                        for row in range(rows):
-                            across, value = load(weights, taps, LANES), full(1, 0.0)
-                            for dy in range(taps):
-                                shifts = slide(load(piece + ((row + dy) * PITCH + column), 2, LANES), taps)
-                                value += total(shifts * across) * load(weights + (taps + dy) * LANES)
-                            store(at(out, channel, top + row, left + column), value)
-                            weights += 2 * taps * LANES
+                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, LANES + 2 * reach, 1)
+                    sums = full(BAND, 0.0)
+                    for dx in range(taps):
+                        weights = load(products + dx * down, BAND, LANES, taps, BAND * LANES)
+                        sums = correlate(sums, load_rows(start + dx, lines, 0, tall), weights)
+                    store_band(out, channel, top, rows, left, sums, table)
 
     return sample
 
@@ -73,7 +75,9 @@ def backward(reach: int) -> Kernel:
                 rows, width = min(BAND, y1 - top), min(SPAN, x1 - left)
                 _weigh(table, offsets, top, rows, left, width, reach, 1)
                 for channel in range(x.channels):
-                    cut(piece, x, channel, top - reach, rows + 2 * reach, left - reach, width + LANES, 1)
+                    start, lines = view(
+                        piece, x, channel, top - reach, rows + 2 * reach, left - reach, width + LANES, 1
+                    )
                     clear(d_piece, (rows + 2 * reach) * PITCH)
                     weights = table
                     for column in range(0, width, LANES):
@@ -83,7 +87,7 @@ def backward(reach: int) -> Kernel:
                             along_x, along_y, shared = full(1, 0.0), full(1, 0.0), across * g
                             for dy in range(taps):
                                 spot, down = (row + dy) * PITCH + column, load(weights + (taps + dy) * LANES)
-                                shifts = slide(load(piece + spot, 2, LANES), taps)
+                                shifts = load(start + (((lines[0] + row + dy) & lines[1]) * lines[2] + column), taps, 1)
                                 along_x += total(shifts * slopes) * down
                                 along_y += total(shifts * across) * load(weights + (3 * taps + dy) * LANES)
                                 store(d_piece + spot, load(d_piece + spot, 2, LANES) + unslide(shared * down), LANES)
@@ -91,6 +95,6 @@ def backward(reach: int) -> Kernel:
                             store(target, load(target) + along_x * g)
                             store(target + d_offsets.plane, load(target + d_offsets.plane) + along_y * g)
                             weights += 4 * taps * LANES
-                    uncut(d_piece, d_x, channel, top - reach, rows + 2 * reach, left - reach, width + 2 * reach)
+                    add_piece(d_piece, d_x, channel, top - reach, rows + 2 * reach, left - reach, width + 2 * reach)
 
     return sample_backward

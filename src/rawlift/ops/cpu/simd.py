@@ -271,9 +271,11 @@ def outer(builder: Code, sums: Vector, a: Vector, b: Vector, paired: int) -> Vec
 
 @primitive(lambda sums, *_: sums)
 def correlate(builder: Code, sums: Vector, x: Vector, taps: Vector) -> Vector:
-    """sums[i] + the sum over j of x[i + j] * taps[j]."""
-    for j, tap in enumerate(taps):
-        sums = [_multiply_add(builder, x[i + j], tap, so_far) for i, so_far in enumerate(sums)]
+    """sums[i] + the sum over j of x[i + j] * taps[j], or * taps[j, i] where each sum has its own."""
+    size = len(x) - len(sums) + 1
+    each = len(taps) // size
+    for j in range(size):
+        sums = [_multiply_add(builder, x[i + j], taps[j * each + i % each], so_far) for i, so_far in enumerate(sums)]
     return sums
 
 
@@ -319,15 +321,9 @@ def transpose(builder: Code, x: Vector) -> Vector:
     return x
 
 
-@primitive(lambda x, count: count)
-def slide(builder: Code, x: Vector, count: int) -> Vector:
-    """The windows of 16 lanes that start at lanes 0, 1, ... of two registers."""
-    return [_shuffle(builder, x[0], x[1], range(start, start + LANES)) for start in range(count)]
-
-
 @primitive(lambda _: 2)
 def unslide(builder: Code, x: Vector) -> Vector:
-    """The adjoint of `slide`."""
+    """The sum, over two registers' lanes, of windows of 16 lanes that start at lanes 0, 1, ..."""
     return [
         total(
             builder,
@@ -384,6 +380,21 @@ def deinterleave(builder: Code, x: Vector) -> Vector:
 def load(builder: Code, address: Address, count: int = 1, step: Any = None, times: int = 1, leap: Any = None) -> Vector:
     """`count` registers that lie `step` words apart, and that `times` over, `leap` words apart."""
     return [builder.load(spot, align=4) for spot in _grid(builder, address, count, step, times, leap)]
+
+
+@primitive(lambda address, rows, first, count: count)
+def load_rows(builder: Code, address: Address, rows: Any, first: Any, count: int) -> Vector:
+    """A register from each of `count` rows. `rows` is (top, wrap, step): row i lies at ((top + i) & wrap) * step."""
+    top, wrap, step = rows
+    numbers = (builder.and_(builder.add(builder.add(top, first), top.type(i)), wrap) for i in range(count))
+    return [load(builder, builder.gep(address, [builder.mul(number, step)]))[0] for number in numbers]
+
+
+@primitive(lambda *_: types.void)
+def prefetch(builder: Code, address: Address, count: int, step: Any) -> None:
+    """Start to fetch what `load` would read into the second-level cache. The memory need not exist."""
+    for spot in _grid(builder, address, count, step, 1, None):
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), spot, _INT(0), _INT(2), _INT(1))
 
 
 @primitive(lambda *_: types.void)
