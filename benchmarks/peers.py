@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then reports nothing to Intel.
-import openvino
+import openvino  # noqa: E402
 
 
 def to_onnx(network: nn.Module, x: Tensor) -> bytes:

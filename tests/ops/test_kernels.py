@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from networks import relative_error
 
 from rawlift import ops

@@ -89,7 +89,8 @@ def test_a_real_clipped_spot_is_white(tmp_path, shared):
     path = shared / "raw/pi_imx296_clipped_spot.dng"
     y, x = np.median(np.argwhere(read_frame(path).counts == 1023), axis=0).astype(int).tolist()
     developed = develop(path, crop=(x - 64, y - 64, 128, 128))
-    assert (developed.srgb()[60:68, 60:68] == 255).all()
+    centre = developed.srgb()[60:68, 60:68]  # The lamp is bluish, and its red is not clipped.
+    assert (centre[..., 1:] == 255).all() and centre.min() > 230
     assert (stored(saved(developed, tmp_path / "a.dng"))[60:68, 60:68, 1] == 1).all()
 
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from rawlift.files.limits import MAX_PIXELS
 from rawlift.files.pixel_formats import PixelFormat
 from rawlift.files.settings import read_settings, validate_settings
+from rawlift.sensor.bayer import MAX_PIXELS
 from rawlift.sensor.colour import is_usable
 
 

@@ -17,7 +17,9 @@ _lock = threading.Lock()
 
 def _suits_kernels(x: Tensor) -> bool:
     """Kernels take float32 maps on the CPU, in multiples of 8 rows and 16 columns, outside export and compilation."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or current_backend() == "plain":
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        return False
+    if current_backend() == "plain":
         return False
     return x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 and x.shape[2] % 8 == 0 and x.shape[3] % 16 == 0
 

@@ -1,6 +1,7 @@
 """Running a network over a mosaic of any size: tiles in parallel, results in order."""
 
 import contextvars
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -49,9 +50,10 @@ def restore(
     result = np.empty((height * network.scale, width * network.scale, 3), np.float32)
 
     def paste(tile: Tile) -> None:
-        for row, pixels in enumerate(tile.pixels, tile.y):
-            for channel in range(3):
-                result[row, tile.x : tile.x + len(pixels), channel] = pixels[:, channel]
+        height, width, _ = tile.pixels.shape
+        target, rows = result[tile.y : tile.y + height, tile.x : tile.x + width], max(_STRIP // width, 1)
+        for top, channel in itertools.product(range(0, height, rows), range(3)):
+            target[top : top + rows, :, channel] = tile.pixels[top : top + rows, :, channel]
 
     region = Rect(0, 0, width, height)
     deque(restore_tiles(values, pattern, levels, network, region=region, device=device, threads=threads, finish=paste))

@@ -54,7 +54,8 @@ def describe(argument: Tensor | NDArray[np.float32] | int | None) -> Map:
     """A batch of maps, a parameter, a number or an absent map. The caller keeps it alive."""
     if isinstance(argument, Tensor):
         per_image, plane, row, _ = argument.stride()
-        return Map(argument.data_ptr(), plane, row, -1, *argument.shape[1:], per_image)
+        _, channels, height, width = argument.shape
+        return Map(argument.data_ptr(), plane, row, -1, channels, height, width, per_image)
     return Map(argument.ctypes.data if isinstance(argument, np.ndarray) else int(argument or 0))
 
 

@@ -58,7 +58,8 @@ class Program:
     def _make_plan(self, height: int, width: int) -> tuple[Integers, dict[Node, Map], int]:
         """The bands, each map's place in words from the start of the buffer, and the buffer's size."""
         order, kept = order_bands(self._stages, height)
-        buffers, words = {}, 0
+        buffers: dict[Node, Map] = {}
+        words = 0
         for stage in self._stages:
             words = max(words, self._place_chunks(stage, kept, buffers, height, width))
         for node, rows in kept.items():
