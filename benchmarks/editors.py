@@ -19,7 +19,16 @@ _LIMIT, _GRID = 1.5, 12
 
 
 def _darktable(raw: Path, out: Path) -> list[object]:
-    return ["darktable-cli", raw, out, "--core", "--configdir", out.parent / "config", "--library", ":memory:"]
+    """By default, darktable 4.2 would give a tone curve to the Bayer file only."""
+    settings = [
+        "--configdir",
+        out.parent / "config",
+        "--library",
+        ":memory:",
+        "--conf",
+        "plugins/darkroom/workflow=none",
+    ]
+    return ["darktable-cli", raw, out, "--core", *settings]
 
 
 def _rawtherapee(raw: Path, out: Path) -> list[object]:
@@ -34,7 +43,7 @@ def _blocks(command: list[object], out: Path) -> NDArray[Any]:
 
 
 def differences(source: Path) -> list[float]:
-    """The mean CIEDE2000 in each editor, with its default settings."""
+    """The mean CIEDE2000 in each editor."""
     with tempfile.TemporaryDirectory() as name:
         folder, means = Path(name), []
         rawlift.develop(source).save(folder / "ours.dng")

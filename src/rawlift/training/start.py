@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from rawlift.errors import require
 from rawlift.models.catalogue import describe_weights, find_weights, shipped
@@ -15,20 +16,19 @@ from rawlift.training.recipe import Recipe
 
 @torch.no_grad()
 def inherit(model: UDDSFormer, parent: UDDSFormer) -> None:
-    """Copy what fits. New channels and units start without effect on the inherited ones."""
+    """Copy what fits. New channels and units start without effect, and a new LAU as plain enlargement."""
     known = parent.state_dict()
     for name, tensor in model.state_dict().items():
-        source = known.get(name)
-        if name.startswith("head.") and model.config != parent.config:
-            continue
+        source, grows = known.get(name), name.startswith(("stem.", "groups."))
         if source is None:
             if re.fullmatch(r"groups\.\d+\.\d+\.(second|project|contract)\.weight", name):
                 tensor.zero_()
+            elif re.fullmatch(r"upsamplers\.\d+\.refine\.\d\.weight", name):
+                nn.init.dirac_(tensor, len(tensor) // tensor.shape[1])
         elif source.shape == tensor.shape:
-            tensor.copy_(source)
-        elif not name.startswith("upsamplers.") and all(
-            a <= b for a, b in zip(source.shape, tensor.shape, strict=True)
-        ):
+            if not name.startswith("head.") or model.config.groups[:-1] == parent.config.groups[:-1]:
+                tensor.copy_(source)
+        elif grows and all(a <= b for a, b in zip(source.shape, tensor.shape, strict=True)):
             tensor[: len(source)] = 0
             tensor[tuple(map(slice, source.shape))] = source
 
