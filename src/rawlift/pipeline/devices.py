@@ -39,6 +39,12 @@ def half_precision(device: torch.device) -> contextlib.AbstractContextManager[ob
     return contextlib.nullcontext()
 
 
+def compiled(model: UDDSFormer, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """On request, on CUDA: Triton kernels from torch.compile, replayed as CUDA graphs."""
+    wanted = device.type == "cuda" and current_backend() == "compiled"
+    return torch.compile(model, mode="reduce-overhead") if wanted else model
+
+
 def tile_side(model: UDDSFormer, device: torch.device, workers: int) -> int:
     """Kernels keep a few rows at a time. The plain definition keeps whole maps, so memory limits its tiles."""
     if device.type == "cpu" and current_backend() != "plain":
@@ -58,7 +64,7 @@ def placed(model: UDDSFormer, device: torch.device) -> Iterator[Callable[[Tensor
     if device.type == "cpu":
         yield model
         return
-    network = torch.compile(model, mode="reduce-overhead") if current_backend() == "compiled" else model
+    network = compiled(model, device)
     precision = half_precision(device)
 
     def run(packed: Tensor) -> Tensor:

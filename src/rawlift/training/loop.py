@@ -17,7 +17,7 @@ from rawlift.analysis.protocols import Protocol, score
 from rawlift.errors import ModelError, OutputError
 from rawlift.files.settings import read_settings
 from rawlift.models.store import save_model
-from rawlift.pipeline.devices import find_device, half_precision
+from rawlift.pipeline.devices import compiled, find_device, half_precision
 from rawlift.pipeline.restore import restore
 from rawlift.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from rawlift.training.crops import Crops, load_photos
@@ -56,6 +56,7 @@ class Run:
         self.model, self.history = starting_model(recipe, path.parent)
         self.averaged = copy.deepcopy(self.model)
         self.optimiser, self.progress = Optimiser(self.model.to(self.device), recipe.optimiser), Progress()
+        self.network = compiled(self.model, self.device)
         if self.checkpoint.exists() and not overwrite:
             self.progress = load_checkpoint(self.checkpoint, recipe, self.optimiser)
             _log.info("Resuming at step %d", self.progress.steps)
@@ -72,7 +73,7 @@ class Run:
 
     def step(self, batch: Batch) -> None:
         with half_precision(self.device):
-            output = self.model(batch.packed)
+            output = self.network(batch.packed)
         self.optimiser.step(loss_of(output.float(), batch), self.progress.steps + 1, self.share)
         self.progress.steps += 1
 
