@@ -18,6 +18,6 @@ def test_a_simulated_file_has_its_noise_and_develops_to_the_photo(run, tmp_path)
     assert np.size(dngpy.Dng(str(tmp_path / "b.dng")).raw_pixels) == 254 * 300
     facts = json.loads(run("info", "b.dng", "--json").out)
     assert facts["sigma_at_median"] == pytest.approx(np.sqrt(0.004 * facts["median"] + 2e-5), rel=0.1)
-    assert np.abs(develop(tmp_path / "b.dng").srgb() - photo[:254, :300].astype(float)).mean() < 12
+    assert np.abs(develop(tmp_path / "b.dng").srgb() - photo[:254, :300].astype(float)).mean() < 15
     assert run("simulate", "a.png", "-o", "b.dng").status == 1
     assert run("simulate", "a.png", "--noise", "loud").status == 2

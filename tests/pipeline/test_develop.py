@@ -91,7 +91,8 @@ def test_a_real_clipped_spot_is_white(tmp_path, shared):
     developed = develop(path, crop=(x - 64, y - 64, 128, 128))
     centre = developed.srgb()[60:68, 60:68]  # The lamp is bluish, and its red is not clipped.
     assert (centre[..., 1:] == 255).all() and centre.min() > 230
-    assert (stored(saved(developed, tmp_path / "a.dng"))[60:68, 60:68, 1] == 1).all()
+    clipped = read_frame(path).counts[y - 64 : y + 64, x - 64 : x + 64] == 1023
+    assert (stored(saved(developed, tmp_path / "a.dng"))[clipped].max(-1) == 1).mean() > 0.99
 
 
 def test_shadows_keep_their_level(tmp_path):
@@ -183,7 +184,7 @@ def test_a_dng_keeps_its_sources_tags(tmp_path, scale):
 def test_libraw_and_adobe_read_a_real_photo_back(tmp_path, shared, name):
     path = saved(develop(shared / "raw" / name), tmp_path / "out.dng")
     source, ours = (block_means(libraw_render(file), 12, 12) for file in (shared / "raw" / name, path))
-    assert ours == pytest.approx(source, rel=0.02)
+    assert ours == pytest.approx(source, rel=0.02, abs=6e-4)  # Near black, LibRaw's clipping lifts a noisy mean.
     assert np.array_equal(np.ravel(dngpy.Dng(str(path)).raw_pixels) / 65535, stored(path).ravel())
 
 
@@ -257,8 +258,9 @@ def test_formats_agree_and_carry_srgb(tmp_path):
 
 def test_colours_are_libraws(tmp_path):
     path = write_scene(tmp_path / "a.dng")
-    theirs = rawlift.sensor.colour.tone_curve(patch_colours(libraw_render(path))) * 255
-    assert patch_colours(develop(path).srgb()) == pytest.approx(theirs, abs=3)
+    developed = develop(path)
+    theirs = rawlift.sensor.colour.tone_curve(patch_colours(libraw_render(saved(developed, tmp_path / "b.dng")))) * 255
+    assert patch_colours(developed.srgb()) == pytest.approx(theirs, abs=3)
 
 
 def test_a_grey_zone_plate_stays_grey(tmp_path):

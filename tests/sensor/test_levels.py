@@ -3,7 +3,7 @@ import pytest
 from rawfiles import BLACK, WHITE, counts_of, grey, mosaic_of, noisy, patches
 
 from rawlift.sensor.geometry import Rect
-from rawlift.sensor.levels import blown, find_white, normalise
+from rawlift.sensor.levels import blown_from, find_white, normalise
 
 RAMP = mosaic_of(grey(np.tile(np.linspace(0.1, 1.2, 256), (128, 1))))
 
@@ -34,6 +34,8 @@ def test_blown_marks_each_colour_apart_and_ignores_lone_samples():
     scene[8:24, 8:24, 1] = 1
     mosaic = mosaic_of(scene, "GRBG").astype(np.float32)
     mosaic[2, 3] = 1
-    mask = blown(mosaic, "GRBG", Rect(0, 0, 32, 32), 1)
+    levels = blown_from(mosaic, "GRBG", Rect(0, 0, 32, 32), 1)
+    mask = levels <= 0.3
+    assert (levels[0, 1:4, 2:5] < 1).all() and (levels[2] == np.inf).all()
     assert mask[1, 9:23, 9:23].all() and mask.sum() == 14 * 14
-    assert np.array_equal(blown(mosaic, "GRBG", Rect(9, 7, 10, 5), 1), mask[:, 7:12, 9:19])
+    assert np.array_equal(blown_from(mosaic, "GRBG", Rect(9, 7, 10, 5), 1), levels[:, 7:12, 9:19])

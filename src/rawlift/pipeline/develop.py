@@ -25,7 +25,7 @@ from rawlift.pipeline.tiling import Tile
 from rawlift.sensor.bayer import upright_pattern
 from rawlift.sensor.colour import quantise
 from rawlift.sensor.geometry import Rect, stored_rect, upright, upright_rect
-from rawlift.sensor.levels import blown
+from rawlift.sensor.levels import blown_from
 from rawlift.sensor.noise import Noise
 from rawlift.sensor.shading import shading
 
@@ -242,10 +242,10 @@ def correct(capture: Capture, pixels: NDArray[np.float32], stored: Rect, scale: 
     `pixels` is H x W x 3, and shows in `orientation` the rectangle `stored` of the mosaic enlarged by `scale`.
     """
     frame = capture.frame
-    mask = blown(capture.mosaic, frame.pattern, Rect(*(value // scale for value in stored)), capture.clip)
-    if mask is not None:
-        mask = mask.repeat(scale, 1).repeat(scale, 2)
-        np.copyto(pixels, capture.clip, where=upright(mask.transpose(1, 2, 0), orientation))
+    levels = blown_from(capture.mosaic, frame.pattern, Rect(*(value // scale for value in stored)), capture.clip)
+    if levels is not None:
+        levels = upright(levels.repeat(scale, 1).repeat(scale, 2).transpose(1, 2, 0), orientation)
+        np.copyto(pixels, capture.clip, where=pixels >= levels)
     if frame.gain_maps:
         gains = shading(frame.gain_maps, frame.pattern, capture.mosaic.shape, stored, scale)
         pixels *= upright(gains.transpose(1, 2, 0), orientation)

@@ -9,6 +9,7 @@ from rawlift.sensor.bayer import channels, planes
 from rawlift.sensor.geometry import Rect
 
 _BINS = 512
+_NEARLY = 0.97
 _LOWEST_CLIP = 0.6  # Of the stated range. No sensor is known to clip lower.
 
 
@@ -54,10 +55,11 @@ def find_white(counts: NDArray[Any], black: float, white: float) -> float:
     return white
 
 
-def blown(mosaic: NDArray[np.float32], pattern: str, rect: Rect, clip: float) -> NDArray[np.bool_] | None:
-    """3 x H x W: where in `rect` all the nearest samples of a colour are clipped. None if no sample is.
+def blown_from(mosaic: NDArray[np.float32], pattern: str, rect: Rect, clip: float) -> NDArray[np.float32] | None:
+    """3 x H x W: the level from which a restored pixel of `rect` counts as blown. None if no sample is clipped.
 
-    A sample that noise alone took to white does not count: it must be one of a 2x2 group of its site.
+    Any level does where all the nearest samples of a colour are clipped, each in a 2x2 group of its site, which noise
+    alone does not make. Beside other clipped samples, a level just under white does.
     """
     y, x = max(rect.y - 4, 0), max(rect.x - 4, 0)
     window = mosaic[y : rect.y + rect.height + 4, x : rect.x + rect.width + 4]
@@ -66,7 +68,13 @@ def blown(mosaic: NDArray[np.float32], pattern: str, rect: Rect, clip: float) ->
     clipped = np.pad(window >= clip, 3, mode="reflect")
     group = clipped[2:, 2:] & clipped[2:, :-2] & clipped[:-2, 2:] & clipped[:-2, :-2]
     sound = ~(group[2:, 2:] | group[2:, :-2] | group[:-2, 2:] | group[:-2, :-2])
-    near = sound & (channels(pattern, sound.shape, y - 1, x - 1) == np.arange(3, dtype=np.uint8)[:, None, None])
-    near = near[:, :-2] | near[:, 1:-1] | near[:, 2:]
-    near = near[..., :-2] | near[..., 1:-1] | near[..., 2:]
-    return ~near[:, *rect.moved(-x, -y).slices]
+    own = channels(pattern, sound.shape, y - 1, x - 1) == np.arange(3, dtype=np.uint8)[:, None, None]
+
+    def near(samples: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        found = samples & own
+        found = found[:, :-2] | found[:, 1:-1] | found[:, 2:]
+        return (found[..., :-2] | found[..., 1:-1] | found[..., 2:])[:, *rect.moved(-x, -y).slices]
+
+    levels = np.where(near(clipped[2:-2, 2:-2]), np.float32(_NEARLY * clip), np.float32(np.inf))
+    levels[~near(sound)] = -np.inf
+    return levels
