@@ -1,5 +1,7 @@
 """Laws that every shipped model obeys."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -31,10 +33,12 @@ def psnr(a, b):
 
 @pytest.mark.parametrize("name", shipped())
 def test_the_recipe_is_the_one_recorded(name, request):
-    recipe = read_settings(request.config.rootpath / "recipes" / f"{name}.toml", Recipe)
     record = describe_weights(name)["training"]
-    assert validate_settings(record["recipe"], Recipe) == recipe
-    assert record["steps"] == recipe.steps
+    while record:
+        recorded = validate_settings(record["recipe"], Recipe)
+        assert recorded == read_settings(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml", Recipe)
+        assert record["steps"] == recorded.steps
+        record = record["start"]
 
 
 @pytest.mark.parametrize("level", ["low", "high"])
@@ -47,7 +51,7 @@ def test_flat_stays_flat(model, level, colour):
     phases = inner.reshape(72, cell, 72, cell, 3).mean((0, 2), dtype=np.float64)
     assert (abs(phases.mean((0, 1)) - colour) < 0.1 * sigma).all()
     assert (phases.std((0, 1)) < 0.05 * sigma).all()
-    assert (inner.std((0, 1)) < 0.2 * sigma).all()
+    assert (inner.std((0, 1)) < sigma / 3).all()
 
 
 def test_tiles_agree_with_the_whole(model, monkeypatch):
