@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,19 +55,18 @@ def _jobs(stem: Path) -> Iterator[tuple[str, list[object]]]:
     yield "`rawlift.estimate_noise`", ["-c", _MOSAIC + "rawlift.estimate_noise(mosaic)", mosaic]
 
 
+def _rows(stem: Path, shape: tuple[int, int]) -> Iterator[list[str]]:
+    _write_inputs(stem, shape)
+    for name, arguments in _jobs(stem):
+        yield [name, *(f"{figure:.2f}" for figure in run_python(*arguments))]
+    restoring = partial(rawlift.restore, np.load(stem.with_suffix(".npy")), noise=(3e-3, 1e-5))
+    yield ["the network alone, warm", f"{race({'': restoring}, 1)['']:.2f}", ""]
+
+
 def commands() -> None:
-    rows: dict[str, dict[str, str]] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for size, shape in _SIZES.items():
-            _write_inputs(stem := Path(folder, size), shape)
-            for name, arguments in _jobs(stem):
-                rows.setdefault(name, {})[size] = "{:.2f} s, {:.2f} GB".format(*run_python(*arguments))
-            mosaic = np.load(stem.with_suffix(".npy"))
-            (seconds,) = race(
-                {"": lambda x=mosaic: rawlift.restore(x, noise=(3e-3, 1e-5))}, 1 + (size == "2 MP")
-            ).values()
-            rows.setdefault("the network alone, warm", {})[size] = f"{seconds:.2f} s"
-    table(["", *_SIZES], ([name, *(cells.get(size, "") for size in _SIZES)] for name, cells in rows.items()))
+    for size, shape in _SIZES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            table([size, "s", "GB"], _rows(Path(folder, size), shape))
     quick = (
         [f"`{name}`", f"{min(run_python('-m', 'rawlift', name)[0] for _ in range(3)):.2f}"]
         for name in ("--help", "models")

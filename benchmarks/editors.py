@@ -1,5 +1,6 @@
-"""Check that RAW editors render rawlift's DNG in the colours of its source: python -m benchmarks.editors RAW..."""
+"""Check that RAW editors render rawlift's DNG in the colours of its source."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -42,11 +43,11 @@ def _blocks(command: list[object], out: Path) -> NDArray[Any]:
     return color.rgb2lab(np.dstack([Image.fromarray(p).resize((_GRID, _GRID), Image.Resampling.BOX) for p in planes]))
 
 
-def differences(source: Path) -> list[float]:
+def differences(source: Path, white: float | None) -> list[float]:
     """The mean CIEDE2000 in each editor."""
     with tempfile.TemporaryDirectory() as name:
         folder, means = Path(name), []
-        rawlift.develop(source).save(folder / "ours.dng")
+        rawlift.develop(source, white=white).save(folder / "ours.dng")
         for editor in (_darktable, _rawtherapee):
             outputs = {raw: folder / f"{editor.__name__}{i}.tif" for i, raw in enumerate((source, folder / "ours.dng"))}
             means.append(
@@ -56,6 +57,10 @@ def differences(source: Path) -> list[float]:
 
 
 if __name__ == "__main__":
-    found = {Path(name).name: differences(Path(name)) for name in sys.argv[1:]} or sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", type=Path, nargs="+")
+    parser.add_argument("--white", type=float, help="the white level, where an editor's table differs from LibRaw's")
+    arguments = parser.parse_args()
+    found = {path.name: differences(path, arguments.white) for path in arguments.sources}
     table(["source", "darktable", "RawTherapee"], ([name, *(f"{d:.2f}" for d in row)] for name, row in found.items()))
     sys.exit(bool(np.max(list(found.values())) >= _LIMIT))
