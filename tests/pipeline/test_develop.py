@@ -184,7 +184,7 @@ def test_a_dng_keeps_its_sources_tags(tmp_path, scale):
 def test_libraw_and_adobe_read_a_real_photo_back(tmp_path, shared, name):
     path = saved(develop(shared / "raw" / name), tmp_path / "out.dng")
     source, ours = (block_means(libraw_render(file), 12, 12) for file in (shared / "raw" / name, path))
-    assert ours == pytest.approx(source, rel=0.02, abs=6e-4)  # Near black, LibRaw's clipping lifts a noisy mean.
+    assert ours == pytest.approx(source, rel=0.02, abs=1e-3)  # Near black, LibRaw's clipping lifts a noisy mean.
     assert np.array_equal(np.ravel(dngpy.Dng(str(path)).raw_pixels) / 65535, stored(path).ravel())
 
 

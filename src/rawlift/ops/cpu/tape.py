@@ -96,6 +96,9 @@ class Tape:
         outside = [*inputs, output, gradient, *backward.results]
         places: dict[Any, Place] = {node: (("outside", i), self._dense(node)) for i, node in enumerate(outside)}
         self.saved_words = self._place(places, "saved", [[node] for node, _ in calls], reuse=False)
+        views = [view for buffer, view in places.values() if buffer == "saved"]
+        ends = [view.data // 4 + view.row * (y + 1) for view in views for y in range(view.height)]
+        self._gaps = np.array(ends, np.intp) // LANES - 1
         self._spare_words = self._place(places, "spare", [launch.arguments for launch in backward.launches], reuse=True)
         sums = [a for launch in backward.launches for a in launch.arguments if isinstance(a, Sums)]
         *starts, self._sum_words = itertools.accumulate((math.prod(s.shape) for s in sums), initial=0)
@@ -144,6 +147,7 @@ class Tape:
         """The output, and every map on the way to it."""
         images = len(inputs[0])
         output, saved = torch.empty(images, *self.output_shape), torch.from_numpy(_aligned(images, self.saved_words))
+        saved.numpy().reshape(images, self.saved_words // LANES, LANES)[:, self._gaps] = 0  # The padding of rows.
         self._run(self._forward, [*inputs, output], weights, saved=saved)
         return output, saved
 
