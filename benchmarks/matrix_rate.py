@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.timing import race
-from rawlift.ops.cpu.conv import OUTPUTS, ROWS
 from rawlift.ops.cpu.jobs import Map, arguments, describe, record, run_bands
-from rawlift.ops.cpu.simd import HAS_BFLOAT16, LANES, broadcast, full, load, outer, store
+from rawlift.ops.cpu.simd import HAS_BFLOAT16, LANES, OUTPUTS, ROWS, broadcast, full, load, outer, store
 
 _DEPTH, _PASSES, _SUMS, _PAIRED = 128, 20000, ROWS * OUTPUTS, int(HAS_BFLOAT16)
 

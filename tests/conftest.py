@@ -1,6 +1,8 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 settings.register_profile("rawlift", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -14,3 +16,17 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the benchmark and sensor data in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def threads():
+    @contextmanager
+    def using(count):
+        usual = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(usual)
+
+    return using

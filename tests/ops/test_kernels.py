@@ -35,7 +35,28 @@ def cases(height, width):
     def shuffle(factor):
         return lambda x: ops.shuffle(ops.add(ops.relu(x), x), factor), [maps(2 * factor**2)], []
 
+    def windows(kinds=1, **settings):
+        layout = ops.Windows(**settings)
+        return (
+            lambda q, pairs, bias: ops.window_attention(q, pairs, bias, layout),
+            [maps(10), maps(20)],
+            [torch.randn(kinds, 2, layout.size**2, layout.offsets(keys=True).shape[1])],
+        )
+
+    def gated(x, *w):
+        return ops.gate(x, ops.relu(ops.conv(ops.pool(x), *w), 0.1), ops.gelu(x), 0.7)
+
     return {
+        "windows-shifted": windows(size=8, shift=4),
+        "windows-triangles": windows(4, size=4, triangles=True, shift=10),
+        "windows-sparse": windows(size=2, triangles=True, interval=2, shift=3),
+        "windows-overlapping": windows(size=8, margin=1),
+        "conv-gate": (gated, [maps(6) + torch.randn(3, 6, 1, 1)], weights(6, 6, 1, 1)),
+        "quantize": (
+            lambda x, base, grid: ops.quantize(x, grid, 15, base, gelu=True),
+            [(maps(4) * 4).round() / 4, maps(4)],  # Coarse values, of which none is near a tie.
+            [torch.tensor([0.11, 1.0])],
+        ),
         "conv-1": (lambda x, base, *w: ops.conv(x, *w, base, gelu=True), [maps(16), maps(24)], weights(24, 16, 1, 1)),
         "conv-odd": (lambda x, base, *w: ops.conv(x, *w, base), [maps(5), maps(3)], weights(3, 5, 3, 3)),
         "conv-twice": (lambda x, *w: ops.conv(ops.conv(x, *w), *w, x, gelu=True), [maps(8)], weights(8, 8, 3, 3)),
@@ -69,11 +90,33 @@ def test_kernel_matches_the_definition(case, size, backend):
     with ops.use_backend(backend):
         found, expected = (with_gradients(*network, dtype) for dtype in (torch.float32, torch.float64))
     assert "rawlift" in found[0].grad_fn.name()
-    limit = 6e-3 if case.startswith("conv") and backend == "bfloat16" else 1e-4
+    limit = 6e-3 if case.startswith(("conv", "windows")) and backend == "bfloat16" else 1e-4
     assert max(relative_error(a, b) for a, b in zip(found, expected, strict=True)) < limit
 
 
-@pytest.mark.parametrize("case", ["conv-odd", "depthwise-3", "norm", "sample", "shifted", "reassemble-2", "shuffle-2"])
+@pytest.mark.parametrize("case", [case for case in cases(8, 16) if case.startswith(("windows", "conv-gate"))])
+@torch.no_grad()
+def test_whole_maps_are_shared_among_threads(case, threads):
+    network, maps, weights = cases(40, 80)[case]
+    with threads(3), ops.use_backend("float32"):
+        found = fuse(torch.nn.Module(), lambda *x: network(*x, *weights), *maps)
+    assert relative_error(found, network(*maps, *weights)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "conv-odd",
+        "conv-gate",
+        "depthwise-3",
+        "norm",
+        "sample",
+        "shifted",
+        "windows-sparse",
+        "reassemble-2",
+        "shuffle-2",
+    ],
+)
 def test_operation_passes_opcheck(case):
     network, maps, weights = cases(8, 16)[case]
     for tensor in (*maps, *weights):

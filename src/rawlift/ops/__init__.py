@@ -11,22 +11,30 @@ from typing import Any, ParamSpec
 from torch import Tensor
 
 from rawlift.ops import plain
-from rawlift.ops.backend import current_backend, use_backend
+from rawlift.ops.backend import current_backend, current_interceptor, intercept, use_backend
 from rawlift.ops.graph import Node
+from rawlift.ops.windows import Windows
 
 __all__ = [
+    "Windows",
     "add",
     "attention",
     "conv",
     "current_backend",
     "depthwise",
     "enlarge",
+    "gate",
+    "gelu",
+    "intercept",
     "layer_norm",
+    "pool",
+    "quantize",
     "reassemble",
     "relu",
     "sample",
     "shuffle",
     "use_backend",
+    "window_attention",
 ]
 
 P = ParamSpec("P")
@@ -36,7 +44,8 @@ def _dispatch(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
     @functools.wraps(definition)
     def operation(x: Any, *args: Any, **options: Any) -> Any:
         if not isinstance(x, Node):
-            return definition(x, *args, **options)
+            interceptor = current_interceptor()
+            return interceptor(definition, x, *args, **options) if interceptor else definition(x, *args, **options)
         from rawlift.ops.cpu import calls
 
         return calls.apply(definition.__name__, x, *args, **options)
@@ -49,8 +58,13 @@ attention = _dispatch(plain.attention)
 conv = _dispatch(plain.conv)
 depthwise = _dispatch(plain.depthwise)
 enlarge = _dispatch(plain.enlarge)
+gate = _dispatch(plain.gate)
+gelu = _dispatch(plain.gelu)
 layer_norm = _dispatch(plain.layer_norm)
+pool = _dispatch(plain.pool)
+quantize = _dispatch(plain.quantize)
 reassemble = _dispatch(plain.reassemble)
 relu = _dispatch(plain.relu)
 sample = _dispatch(plain.sample)
 shuffle = _dispatch(plain.shuffle)
+window_attention = _dispatch(plain.window_attention)

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Literal, get_args
+
+import torch
+from torch import Tensor
 
 from rawlift.errors import UsageError
 
@@ -16,6 +19,7 @@ torch.compile with CUDA graphs, and means "bfloat16" on a CPU.
 """
 
 _chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+_interceptor: ContextVar[Callable[..., Tensor] | None] = ContextVar("interceptor", default=None)
 
 
 def current_backend() -> Backend:
@@ -33,3 +37,17 @@ def use_backend(backend: Backend) -> Iterator[None]:
         yield
     finally:
         _chosen.reset(token)
+
+
+def current_interceptor() -> Callable[..., Tensor] | None:
+    return None if torch.compiler.is_dynamo_compiling() else _interceptor.get()
+
+
+@contextlib.contextmanager
+def intercept(interceptor: Callable[..., Tensor]) -> Iterator[None]:
+    """Run each operation as `interceptor(definition, *arguments)`, with no kernels."""
+    token = _interceptor.set(interceptor)
+    try:
+        yield
+    finally:
+        _interceptor.reset(token)

@@ -2,16 +2,18 @@
 
 import threading
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from rawlift.ops.backend import current_backend
-from rawlift.ops.graph import NoKernelError
+from rawlift.ops.backend import current_backend, current_interceptor
+from rawlift.ops.graph import Node, NoKernelError
 
-_programs: weakref.WeakKeyDictionary[nn.Module, tuple[Any, Callable[..., Tensor]]] = weakref.WeakKeyDictionary()
+Outputs = TypeVar("Outputs", Tensor, list[Tensor])
+
+_programs: weakref.WeakKeyDictionary[nn.Module, tuple[list[Tensor], dict[Any, Any]]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -19,7 +21,7 @@ def _suits_kernels(x: Tensor) -> bool:
     """Kernels take float32 maps on the CPU, in multiples of 8 rows and 16 columns, outside export and compilation."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return False
-    if current_backend() == "plain":
+    if current_backend() == "plain" or current_interceptor():
         return False
     return x.is_cpu and x.dtype == torch.float32 and x.numel() > 0 and x.shape[2] % 8 == 0 and x.shape[3] % 16 == 0
 
@@ -28,10 +30,11 @@ def _is_hooked(module: nn.Module) -> bool:
     return any(part._forward_hooks or part._forward_pre_hooks for part in module.modules() if part is not module)
 
 
-def fuse(module: nn.Module, network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """`network(*inputs)`, for a method of `module` that is written in `rawlift.ops` alone, on maps of one size.
+def fuse(module: nn.Module, network: Callable[..., Outputs], *inputs: Tensor) -> Outputs:
+    """`network(*inputs)`, for a method of `module` that is written in `rawlift.ops` alone.
 
-    On the CPU it runs in kernels, unless hooks want to see the tensors inside.
+    The inputs are maps of one size, or pooled. On the CPU it runs in kernels, unless hooks want to see the tensors
+    inside. Where gradients are wanted, it must take maps only and give one.
     """
     if not _suits_kernels(inputs[0]) or _is_hooked(module):
         return network(*inputs)
@@ -41,15 +44,20 @@ def fuse(module: nn.Module, network: Callable[..., Tensor], *inputs: Tensor) -> 
             from rawlift.ops.cpu import autograd
 
             return autograd.network(*autograd.prepare(network, inputs))[0]
-        from rawlift.ops.cpu.program import Program
-
-        # Comparing values also notices edits through `.data`, which leave no other trace.
-        state = current_backend(), b"".join(t.detach().numpy().tobytes() for t in module.parameters())
-        with _lock:
-            known, program = _programs.get(module, (None, network))
-            if known != state:
-                program = Program(network, [x.shape[1] for x in inputs])
-                _programs[module] = state, program
-        return program(*inputs)
+        return _program(module, network, inputs)(*inputs)
     except NoKernelError:
         return network(*inputs)
+
+
+def _program(module: nn.Module, network: Callable[..., Any], inputs: Sequence[Tensor]) -> Callable[..., Any]:
+    from rawlift.ops.cpu.program import Program
+
+    weights, key = list(module.parameters()), (network.__name__, len(inputs), current_backend())
+    with _lock:
+        known, programs = _programs.get(module, (None, {}))
+        # Comparing values also notices edits through `.data`, which leave no other trace.
+        if known is None or len(known) != len(weights) or not all(map(torch.equal, known, weights)):
+            known, programs = _programs[module] = [weight.clone() for weight in weights], {}
+        if key not in programs:
+            programs[key] = Program(network, [Node.like(x) for x in inputs])
+        return programs[key]

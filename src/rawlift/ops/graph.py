@@ -32,7 +32,9 @@ class Call:
     factor: int = 1
     """How many times finer the output is."""
     shift: int | None = None
-    """For attention, where the windows start."""
+    """For attention along rows and columns, where the windows start."""
+    whole: bool = False
+    """Whether it may read anywhere in its arguments."""
 
 
 @dataclass(eq=False)
@@ -41,9 +43,18 @@ class Node:
 
     channels: int
     scale: int = 1
+    """0 for one value per channel, which kernels hold as two equal rows of sixteen."""
     call: Call | None = None
     operation: str = ""
     order: int = field(default_factory=_counter.__next__)
+
+    @classmethod
+    def like(cls, x: Tensor) -> "Node":
+        return cls(x.shape[1], int(x.shape[2:] != (1, 1)))
+
+    def shape(self, height: int, width: int) -> tuple[int, int, int]:
+        """For inputs of this size."""
+        return self.channels, height * self.scale or 2, width * self.scale or 16
 
     @property
     def arguments(self) -> Sequence[Any]:
@@ -58,9 +69,9 @@ class NoKernelError(Exception):
     """An operation has settings that only its plain definition covers."""
 
 
-def calls_behind(output: Node) -> list[tuple[Node, Call]]:
-    """All that `output` depends on, and itself, in the order in which they were recorded."""
-    nodes, waiting = set(), [output]
+def calls_behind(*outputs: Node) -> list[tuple[Node, Call]]:
+    """The outputs and all that they depend on, in the order in which they were recorded."""
+    nodes, waiting = set(), list(outputs)
     while waiting:
         if (node := waiting.pop()) not in nodes:
             nodes.add(node)

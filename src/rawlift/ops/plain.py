@@ -1,11 +1,16 @@
 """Each hot operation, defined once in plain PyTorch on (batch, channel, row, column) tensors.
 
-These definitions run on GPUs, and the CPU kernels are tested against them.
+These definitions run on GPUs and are exported, and the CPU kernels are tested against them. No tensor has more
+than four axes, because many NPUs take no more.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from rawlift.ops.windows import Windows, merge, partition
+
+_BLOCKED = -1e4  # A logit that weighs nothing, and that half precision still holds.
 
 
 def _repeat_edges(x: Tensor, reach: int) -> Tensor:
@@ -57,16 +62,15 @@ def _attend_along_rows(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, shift: int
     """On (batch, row, column, channel) tensors."""
     (batch, height, width, channels), (heads, window, _) = q.shape, bias.shape
     q, k, v = (
-        (t.roll(-shift, 2) if shift else t)
-        .reshape(-1, width // window, window, heads, channels // heads)
-        .transpose(2, 3)
+        (t.roll(-shift, 2) if shift else t).reshape(-1, window, heads, channels // heads).transpose(1, 2)
         for t in (q, k, v)
     )
+    logits = q @ k.mT * (channels // heads) ** -0.5 + bias
     if shift:
         wrapped = (torch.arange(width, device=q.device) >= width - shift).view(-1, 1, window)
-        bias = bias + torch.where(wrapped[..., None] == wrapped[..., None, :], 0.0, -torch.inf)
-    weights = (q @ k.transpose(-1, -2) * (channels // heads) ** -0.5 + bias).softmax(-1)
-    out = (weights @ v).transpose(2, 3).reshape(batch, height, width, channels)
+        mask = torch.where(wrapped.mT == wrapped, 0.0, _BLOCKED).to(logits.dtype)
+        logits = (logits.reshape(-1, width // window, heads, window**2) + mask.view(-1, 1, window**2)).view_as(logits)
+    out = (logits.softmax(-1) @ v).transpose(1, 2).reshape(batch, height, width, channels)
     return out.roll(shift, 2) if shift else out
 
 
@@ -80,18 +84,62 @@ def attention(queries: Tensor, pairs: Tensor, bias: Tensor, shift: int) -> Tenso
     return (_attend_along_rows(q, k, v, bias[1], shift) + down.transpose(1, 2)).permute(0, 3, 1, 2)
 
 
+def window_attention(queries: Tensor, pairs: Tensor, bias: Tensor, windows: Windows) -> Tensor:
+    """Attention among all the tokens of each window, but never across the shift's wrap-around.
+
+    `bias` is (kinds, heads, queries, keys), and consecutive windows take the kinds in turn.
+    """
+    (batch, channels, height, width), (kinds, heads, tokens, _) = queries.shape, bias.shape
+    depth = channels // heads
+    q, k, v = (
+        partition(t, windows, keys=i > 0).flatten(0, 1).unflatten(2, (heads, depth)).transpose(1, 2)
+        for i, t in enumerate((queries, *pairs.chunk(2, 1)))
+    )
+    if windows.lead:  # Four more channels add the mask within the product, so no dense mask is ever built.
+        rows, columns = ((torch.arange(n, device=q.device) < windows.lead).to(q.dtype) for n in (height, width))
+        wrapped = torch.stack(torch.broadcast_tensors(rows[:, None], columns))[None]
+        sides = partition(torch.cat([wrapped, 1 - wrapped], 1), windows).repeat(batch, 1, 1, 1)
+        sides = sides.flatten(0, 1)[:, None].expand(-1, heads, -1, -1)
+        q, k, v = torch.cat([q, sides], 3), torch.cat([k, _BLOCKED * (1 - sides)], 3), F.pad(v, (0, 4))
+    if q.is_cuda:  # Its fused attention wants multiples of 8 channels.
+        q, k, v = (F.pad(t, (0, -t.shape[3] % 8)) for t in (q, k, v))
+    q, k, v = (t.reshape(-1, kinds * heads, *t.shape[2:]) for t in (q, k, v))
+    out = F.scaled_dot_product_attention(q, k, v, bias.flatten(0, 1)[None].to(q.dtype), scale=depth**-0.5)
+    out = out[..., :depth].reshape(-1, heads, tokens, depth).transpose(1, 2).reshape(batch, -1, tokens, channels)
+    return merge(out, windows, height, width)
+
+
+def pool(x: Tensor) -> Tensor:
+    return x.mean((2, 3), keepdim=True)
+
+
+def gate(x: Tensor, logits: Tensor, base: Tensor, weight: float) -> Tensor:
+    """With one logit for each channel of an image."""
+    return base + x * (weight * logits.sigmoid())
+
+
+def quantize(x: Tensor, grid: Tensor, top: int, base: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """base + x, or GELU(x), rounded to step * (n - zero) for n from 0 to `top`. `grid` is (step, zero).
+
+    The grid stays outside the rounding, so that it learns as in LSQ (Esser et al., 2020).
+    """
+    step, zero = grid
+    out = (
+        torch.fake_quantize_per_tensor_affine((F.gelu(x) if gelu else x) / step + zero, 1.0, 0, 0, top) - zero
+    ) * step
+    return out if base is None else base + out
+
+
 def enlarge(x: Tensor, factor: int) -> Tensor:
     return F.interpolate(x, scale_factor=factor, mode="bilinear")
 
 
 def reassemble(x: Tensor, logits: Tensor, base: Tensor, factor: int) -> Tensor:
     """Eq. 10 and 11, added to `base`: each fine pixel is a softmax-weighted sum of 3 x 3 coarse ones."""
-    batch, channels, height, width = x.shape
-    weights = logits.softmax(1).reshape(batch, 9, 1, height, factor, width, factor)
-    x, out = _repeat_edges(x, 1), base.reshape(batch, channels, height, factor, width, factor)
-    for i in range(9):
-        out = out + weights[:, i] * x[:, :, i // 3 : i // 3 + height, None, i % 3 : i % 3 + width, None]
-    return out.reshape(base.shape)
+    (height, width), x = base.shape[2:], F.interpolate(_repeat_edges(x, 1), scale_factor=factor)
+    for i, weight in enumerate(logits.softmax(1).split(1, 1)):
+        base = base + weight * x.narrow(2, i // 3 * factor, height).narrow(3, i % 3 * factor, width)
+    return base
 
 
 def shuffle(x: Tensor, factor: int) -> Tensor:
@@ -102,5 +150,9 @@ def add(x: Tensor, other: Tensor) -> Tensor:
     return x + other
 
 
-def relu(x: Tensor) -> Tensor:
-    return x.relu()
+def relu(x: Tensor, slope: float = 0.0) -> Tensor:
+    return F.leaky_relu(x, slope) if slope else x.relu()
+
+
+def gelu(x: Tensor) -> Tensor:
+    return F.gelu(x)

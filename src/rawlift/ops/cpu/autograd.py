@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rawlift.ops.cpu.calls import require
 from rawlift.ops.cpu.tape import Tape
 from rawlift.ops.graph import Node, Weights, calls_behind
 
@@ -16,7 +17,8 @@ _tapes: list[Tape] = []
 
 def prepare(function: Callable[..., Any], inputs: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor], int]:
     """The arguments with which `network` computes `function(*inputs)`."""
-    stand_ins = [Node(x.shape[1]) for x in inputs]
+    stand_ins = [Node.like(x) for x in inputs]
+    require(all(node.scale for node in stand_ins))
     calls = calls_behind(function(*stand_ins))
     positions = {node: index for index, node in enumerate([*stand_ins, *(node for node, _ in calls)])}
     weights: list[Tensor] = []
@@ -30,7 +32,7 @@ def prepare(function: Callable[..., Any], inputs: Sequence[Tensor]) -> tuple[lis
             return slots[id(tensor)], tensor.shape, tensor.requires_grad
         if isinstance(argument, Node):
             return (positions[argument],)
-        return None if isinstance(argument, np.ndarray) else argument
+        return argument.tobytes() if isinstance(argument, np.ndarray) else argument
 
     key = (
         *((x.shape[1:], x.requires_grad) for x in inputs),

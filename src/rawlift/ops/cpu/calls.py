@@ -7,14 +7,18 @@ import numpy as np
 from torch import Tensor
 
 from rawlift.ops.backend import current_backend
-from rawlift.ops.cpu import attention as windows
+from rawlift.ops.cpu import attention as axes
 from rawlift.ops.cpu import conv as products
 from rawlift.ops.cpu import depthwise as planes
 from rawlift.ops.cpu import enlarge as finer
+from rawlift.ops.cpu import gate as gates
 from rawlift.ops.cpu import pointwise
+from rawlift.ops.cpu import quantize as grids
 from rawlift.ops.cpu import sample as shifts
-from rawlift.ops.cpu.simd import HAS_BFLOAT16
+from rawlift.ops.cpu import windows as tokens
+from rawlift.ops.cpu.simd import HAS_BFLOAT16, OUTPUTS
 from rawlift.ops.graph import Call, Floats, Node, NoKernelError, Weights
+from rawlift.ops.windows import Windows
 
 
 def apply(operation: str, x: Node, *args: Any, **options: Any) -> Node:
@@ -27,8 +31,12 @@ def require(covered: bool) -> None:
         raise NoKernelError
 
 
+def _paired() -> bool:
+    return HAS_BFLOAT16 and current_backend() != "float32"
+
+
 def _padded(bias: Floats) -> Floats:
-    return np.concatenate([bias, np.zeros(products.OUTPUTS, np.float32)])
+    return np.concatenate([bias, np.zeros(OUTPUTS, np.float32)])
 
 
 def conv(
@@ -42,7 +50,7 @@ def conv(
 ) -> Call:
     channels, _, _, size = weight.shape
     require(size <= 7)
-    paired = HAS_BFLOAT16 and not exact and current_backend() != "float32"
+    paired = _paired() and not exact
     parameters = Weights(weight, partial(products.arrange, paired=paired)), Weights(bias, _padded)
     return Call(products.forward(int(paired)), [x, base, None, *parameters, size, repeat, gelu], channels, size // 2)
 
@@ -63,9 +71,9 @@ def sample(x: Node, offsets: Node, reach: int) -> Call:
 
 
 def attention(queries: Node, pairs: Node, bias: Tensor, shift: int) -> Call:
-    require(bias.shape[-1] == windows.WINDOW)
-    lead = -shift % windows.WINDOW
-    return Call(windows.forward, [queries, pairs, Weights(bias), bias.shape[1], lead], queries.channels, shift=lead)
+    require(bias.shape[-1] == axes.WINDOW)
+    lead = -shift % axes.WINDOW
+    return Call(axes.forward, [queries, pairs, Weights(bias), bias.shape[1], lead], queries.channels, shift=lead)
 
 
 def reassemble(x: Node, logits: Node | None, base: Node | None, factor: int) -> Call:
@@ -82,9 +90,31 @@ def shuffle(x: Node, factor: int) -> Call:
     return Call(pointwise.pixel_shuffle(factor), [x], x.channels // factor**2, factor=factor)
 
 
+def window_attention(queries: Node, pairs: Node, bias: Tensor, windows: Windows) -> Call:
+    require(bias.shape[2] <= tokens.MOST_QUERIES and bias.shape[3] <= tokens.MOST_KEYS)
+    arguments = [queries, pairs, Weights(bias, tokens.arrange), tokens.layout(windows, *bias.shape[:2])]
+    return Call(tokens.forward(int(_paired())), arguments, queries.channels, whole=True)
+
+
+def pool(x: Node) -> Call:
+    return Call(gates.pool, [x], x.channels, factor=0, whole=True)
+
+
+def gate(x: Node, logits: Node, base: Node, weight: float) -> Call:
+    return Call(gates.forward, [x, logits, base, np.array([weight], np.float32)], x.channels)
+
+
+def quantize(x: Node, grid: Tensor, top: int, base: Node | None = None, gelu: bool = False) -> Call:
+    return Call(grids.forward, [x, base, Weights(grid), top, gelu], x.channels)
+
+
 def add(x: Node, other: Node) -> Call:
-    return Call(pointwise.combine, [x, other, None], x.channels)
+    return Call(pointwise.combine, [x, other], x.channels)
 
 
-def relu(x: Node) -> Call:
-    return Call(pointwise.combine, [x, None, x], x.channels)
+def relu(x: Node, slope: float = 0.0) -> Call:
+    return Call(pointwise.activate, [x, None, np.array([slope], np.float32), False], x.channels)
+
+
+def gelu(x: Node) -> Call:
+    return Call(pointwise.activate, [x, None, None, True], x.channels)

@@ -18,7 +18,8 @@ from numba.core import event
 Kernel = Callable[[Any], None]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SHARED = "compiler", "jobs", "rows", "simd"  # Kernels take routines from these files and their own alone.
+_SOURCES = hashlib.sha256(b"".join(Path(__file__).with_stem(name).read_bytes() for name in _SHARED))
 _lock = threading.RLock()
 
 routine = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)

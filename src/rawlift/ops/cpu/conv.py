@@ -9,11 +9,24 @@ from numpy.typing import NDArray
 from rawlift.ops.cpu.compiler import Kernel, entry, routine
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
 from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clear, fetch_ahead, locate, read, step
-from rawlift.ops.cpu.simd import HAS_AVX512, LANES, Address, broadcast, full, lane_sums, load, outer, pair, store, total
+from rawlift.ops.cpu.simd import (
+    HAS_AVX512,
+    LANES,
+    OUTPUTS,
+    ROWS,
+    Address,
+    broadcast,
+    full,
+    lane_sums,
+    load,
+    outer,
+    pair,
+    store,
+    total,
+)
 
-# The sums that stay in registers: rows by output channels, and for the gradient input by output channels.
-ROWS, OUTPUTS = (2, 8) if HAS_AVX512 else (1, 4)
 SIDE = 4 if HAS_AVX512 else 2
+"""The sums of a weight's gradient that stay in registers: this many input channels by as many output channels."""
 _SUMS, _SQUARE = ROWS * OUTPUTS, SIDE * SIDE
 _PATCH = 32
 
@@ -93,8 +106,7 @@ def forward(paired: int) -> Kernel:
                             target = at(out, first, y, left + column)
                             fetch_ahead(out, first, OUTPUTS, y, left + column + ahead)
                             fetch_ahead(base, first, OUTPUTS, y, left + column + ahead)
-                            if reach:
-                                fetch_ahead(x, first, min(OUTPUTS, x.channels - first), y, left + column + ahead)
+                            fetch_ahead(x, first, min(OUTPUTS, x.channels - first), y, left + column + ahead)
                             for tap in range(size):
                                 source = operands + (row * line + column + tap)
                                 for _ in range(size * depth):

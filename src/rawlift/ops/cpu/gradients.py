@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rawlift.ops.cpu import attention, conv, depthwise, enlarge, pointwise, sample
+from rawlift.ops.cpu import attention, conv, depthwise, enlarge, gate, pointwise, quantize, sample, windows
 from rawlift.ops.cpu.calls import require
 from rawlift.ops.cpu.compiler import Kernel
-from rawlift.ops.cpu.simd import LANES
+from rawlift.ops.cpu.simd import LANES, OUTPUTS
 from rawlift.ops.graph import Call, Floats, Node, Weights
 
 
@@ -58,7 +58,7 @@ class Backward:
         for node, call in reversed(calls):
             if node in self._wanted:
                 getattr(self, node.operation)(call, self._found[node])
-        self.results = [self._make(x, pointwise.combine, self._found.get(x), None, None) for x in inputs]
+        self.results = [self._make(x, pointwise.combine, self._found.get(x), None) for x in inputs]
 
     def _make(self, like: Node, kernel: Kernel, *arguments: Any) -> Node:
         out = _like(like)
@@ -66,12 +66,12 @@ class Backward:
         return out
 
     def _zeros(self, like: Node) -> Node:
-        return self._make(like, pointwise.combine, None, None, None)
+        return self._make(like, pointwise.combine, None, None)
 
     def _give(self, x: Node | None, gradient: Node | None) -> None:
         if x in self._wanted and gradient:
             known = self._found.get(x)
-            self._found[x] = self._make(x, pointwise.combine, known, gradient, None) if known else gradient
+            self._found[x] = self._make(x, pointwise.combine, known, gradient) if known else gradient
 
     def conv(self, call: Call, g: Node) -> None:
         x, base, _, weight, bias, size, repeat, gelu = call.arguments
@@ -90,7 +90,7 @@ class Backward:
         if x in self._wanted:
             require(not repeat)
             mirrored = Weights(weight.tensor, lambda values: arrange(values.transpose(1, 0, 2, 3)[..., ::-1, ::-1]))
-            so_far, zeros = None if gelu else self._found.pop(x, None), np.zeros(inputs + conv.OUTPUTS, np.float32)
+            so_far, zeros = None if gelu else self._found.pop(x, None), np.zeros(inputs + OUTPUTS, np.float32)
             self._give(x, self._make(x, call.kernel, g, so_far, x if gelu else None, mirrored, zeros, size, 0, 0))
 
     def depthwise(self, call: Call, g: Node) -> None:
@@ -136,5 +136,31 @@ class Backward:
             self._give(x, g)
 
     def relu(self, call: Call, g: Node) -> None:
-        x = call.arguments[0]
-        self._give(x, self._make(x, pointwise.combine, g, None, x))
+        x, _, *settings = call.arguments
+        self._give(x, self._make(x, call.kernel, x, g, *settings))
+
+    gelu = relu
+
+    def window_attention(self, call: Call, g: Node) -> None:
+        queries, pairs, bias, layout = call.arguments
+        shape, d_queries, d_pairs = bias.tensor.shape, _like(queries), self._zeros(pairs)
+        sums = Sums(bias, windows.arranged_shape(shape), lambda blocks: windows.disarrange(blocks, shape))
+        self.launches.append(Launch(windows.backward, [d_queries, d_pairs, g, queries, pairs, bias, sums, layout], g))
+        self._give(queries, d_queries)
+        self._give(pairs, d_pairs)
+
+    def pool(self, call: Call, g: Node) -> None:
+        (x,) = call.arguments
+        self._give(x, self._make(x, gate.pool_backward, g, self._found.pop(x, None)))
+
+    def gate(self, call: Call, g: Node) -> None:
+        x, logits, base, weight = call.arguments
+        d_logits = _like(logits)
+        self._give(x, self._make(x, gate.backward, d_logits, g, x, logits, weight))
+        self._give(logits, d_logits)
+        self._give(base, g)
+
+    def quantize(self, call: Call, g: Node) -> None:
+        x, base, grid, *settings = call.arguments
+        self._give(base, g)
+        self._give(x, self._make(x, quantize.backward, g, x, grid, _per_lane(grid), *settings))

@@ -5,7 +5,8 @@ returning to Python, and no combination needs compiling.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ _WORD = ir.IntType(64)
 _RECORD, _IMAGE, _THREAD, _TOP, _BOTTOM, _LEFT, _RIGHT, _SCRATCH = range(8)
 
 _local = threading.local()
+_pool = ThreadPoolExecutor(256, "rawlift")
 
 
 def describe(argument: Tensor | NDArray[np.float32] | int | None) -> Map:
@@ -77,7 +79,18 @@ def workspace(name: str, words: int) -> int:
 
 def scratch_words(channels: int) -> int:
     """What any kernel may use of its scratch buffer when its maps have this many channels in all."""
-    return 2048 * (channels + 32)
+    return 2048 * (channels + 128)
+
+
+def in_parallel(work: Callable[[int], None], threads: int) -> None:
+    """Call `work` with each thread's number."""
+    others = [_pool.submit(work, thread) for thread in range(1, threads)]
+    try:
+        work(0)
+    finally:  # The caller's buffers must outlive the other threads' work.
+        wait(others)
+    for other in others:
+        other.result()
 
 
 def _word(builder: Code, address: Code, index: int) -> Code:

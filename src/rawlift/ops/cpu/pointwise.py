@@ -1,10 +1,10 @@
-"""Kernels that look at one pixel at a time: the layer norm, sums and the pixel shuffle."""
+"""Kernels that look at one pixel at a time: the layer norm, sums, activations and the pixel shuffle."""
 
 import functools
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region
-from rawlift.ops.cpu.rows import fetch_ahead
+from rawlift.ops.cpu.rows import GELU, GELU_SLOPE, fetch_ahead, step
 from rawlift.ops.cpu.simd import (
     LANES,
     Address,
@@ -21,6 +21,7 @@ from rawlift.ops.cpu.simd import (
 )
 
 EPSILON = 1e-5
+_GELU, _SLOPE = GELU[False], GELU_SLOPE[False]
 
 
 @routine
@@ -73,8 +74,8 @@ def layer_norm_backward(job: int) -> None:
 
 
 def combine(job: int) -> None:
-    """x + other where the gate is positive, and zero elsewhere. Any of the three may be absent."""
-    out, x, other, gate = arguments(job, "mmmm")
+    """x + other. Either may be absent."""
+    out, x, other = arguments(job, "mmm")
     y0, y1, x0, x1 = region(job)
     for y in range(y0, y1, 2):
         for c in range(out.channels):
@@ -82,9 +83,24 @@ def combine(job: int) -> None:
                 value = load(at(x, c, y, column), 2, x.row) if x.channels else full(2, 0.0)
                 if other.channels:
                     value += load(at(other, c, y, column), 2, other.row)
-                if gate.channels:
-                    value = where_less(0.0, load(at(gate, c, y, column), 2, gate.row), value, 0.0)
                 store(at(out, c, y, column), value, out.row)
+
+
+def activate(job: int) -> None:
+    """GELU or a leaky ReLU of x. Given a gradient, that times the slope at x."""
+    out, x, gradient, leak, gelu = arguments(job, "mmmpi")
+    y0, y1, x0, x1 = region(job)
+    for y in range(y0, y1, 2):
+        for c in range(out.channels):
+            for column in range(x0, x1, LANES):
+                value = load(at(x, c, y, column), 2, x.row)
+                if not gelu:
+                    factor = where_less(0.0, value, 1.0, broadcast(leak))
+                else:
+                    factor = step(value, _SLOPE) if gradient.channels else step(value, _GELU)
+                if gradient.channels:
+                    value = load(at(gradient, c, y, column), 2, gradient.row)
+                store(at(out, c, y, column), value * factor, out.row)
 
 
 @functools.cache

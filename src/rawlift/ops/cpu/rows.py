@@ -74,6 +74,12 @@ def step(x: Vector, curve: Curve) -> Vector:
 
 
 @routine
+def nearest(x: Vector) -> Vector:
+    """The nearest integer, for |x| under 2^22."""
+    return (x + _ROUNDER) - _ROUNDER
+
+
+@routine
 def exp(x: Vector) -> Vector:
     """To a relative error of 4e-6, and never so small that products turn subnormal."""
     x = clamp(x * 1.4426950408889634, -60.0, 60.0)

@@ -19,19 +19,23 @@ class Stage:
     """Set if the stage attends: its bands and chunks then follow the windows."""
     needs: dict[Node, int] = field(default_factory=dict)
     """The reach with which it reads each map from outside."""
+    whole: bool = False
+    """Set if its one call needs whole maps."""
 
 
-def split_into_stages(output: Node) -> list[Stage]:
+def split_into_stages(*outputs: Node) -> list[Stage]:
     stages: list[Stage] = []
-    for node, call in calls_behind(output):
+    for node, call in calls_behind(*outputs):
         first, *others = node.sources
         if (
             not stages
             or stages[-1].scale != node.scale
+            or call.whole
+            or stages[-1].whole
             or (call.reach and first in stages[-1].nodes)
             or (call.shift is not None and stages[-1].shift is not None)
         ):
-            stages.append(Stage(node.scale))
+            stages.append(Stage(node.scale, whole=call.whole))
         stage = stages[-1]
         for source, reach in [(first, call.reach), *((other, 0) for other in others)]:
             if source not in stage.nodes:

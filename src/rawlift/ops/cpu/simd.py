@@ -31,6 +31,8 @@ _FEATURES = (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = HAS_AVX512 and "+avx512bf16" in _FEATURES
+ROWS, OUTPUTS = (2, 8) if HAS_AVX512 else (1, 4)
+"""The sums of a matrix product that stay in registers: registers of pixels by output channels."""
 
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 _INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
@@ -287,14 +289,34 @@ def lane_numbers(builder: Code) -> Vector:
     return [_FLOATS([float(lane) for lane in range(LANES)])]
 
 
-@primitive(lambda *_: 1)
+@primitive(lambda low, *_: low)
 def pair(builder: Code, low: Vector, high: Vector, paired: int) -> Vector:
-    """Round two registers to bfloat16 and join them lane by lane. Unless `paired`, `low` stays as it is."""
-    if not paired:
-        return low
-    low, high = (builder.add(builder.bitcast(x[0], _INTS), _INTS([0x8000] * LANES)) for x in (low, high))
-    joined = builder.or_(builder.lshr(low, _INTS([16] * LANES)), builder.and_(high, _INTS([-0x10000] * LANES)))
-    return [builder.bitcast(joined, _FLOATS)]
+    """Round registers to bfloat16 and join them lane by lane. Unless `paired`, `low` stays as it is."""
+
+    def join(*halves: Code) -> Code:
+        a, b = (builder.add(builder.bitcast(x, _INTS), _INTS([0x8000] * LANES)) for x in halves)
+        joined = builder.or_(builder.lshr(a, _INTS([16] * LANES)), builder.and_(b, _INTS([-0x10000] * LANES)))
+        return builder.bitcast(joined, _FLOATS)
+
+    return _each(builder, join, low, high) if paired else low
+
+
+def _named(builder: Code, indices: Code) -> Code:
+    return builder.icmp_signed(">=", builder.bitcast(indices, _INTS), _INTS(None))
+
+
+@primitive(lambda *_: 1)
+def pick(builder: Code, x: Vector, indices: Vector) -> Vector:
+    """Each lane takes the lane of x that its 32-bit integer names, or zero if that is negative."""
+    lanes = builder.and_(builder.bitcast(indices[0], _INTS), _INTS([LANES - 1] * LANES))
+    if HAS_AVX512:
+        picked = _call(builder, "llvm.x86.avx512.permvar.sf.512", _FLOATS, x[0], lanes)
+    else:
+        picked = _FLOATS(None)
+        for lane in map(_INT, range(LANES)):
+            value = builder.extract_element(x[0], builder.extract_element(lanes, lane))
+            picked = builder.insert_element(picked, value, lane)
+    return [builder.select(_named(builder, indices[0]), picked, _FLOATS(None))]
 
 
 @primitive(lambda _: 1)
@@ -420,9 +442,17 @@ def load_lanes(builder: Code, address: Address, low: Any, high: Any, others: Vec
 
 
 @primitive(lambda *_: types.void)
-def store_lanes(builder: Code, address: Address, low: Any, high: Any, x: Vector) -> None:
-    address = builder.bitcast(address, _FLOATS.as_pointer())
-    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), x[0], address, _INT(4), _between(builder, low, high))
+def store_lanes(builder: Code, address: Address, low: Any, high: Any, x: Vector, indices: Vector = None) -> None:
+    """With the `indices` of a `pick`, only the lanes that it filled."""
+    address, mask = builder.bitcast(address, _FLOATS.as_pointer()), _between(builder, low, high)
+    mask = builder.and_(mask, _named(builder, indices[0])) if indices else mask
+    _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), x[0], address, _INT(4), mask)
+
+
+@primitive(lambda _: types.int64)
+def integer(builder: Code, address: Address) -> Any:
+    """A word that holds a 32-bit integer."""
+    return builder.sext(builder.bitcast(builder.load(address), _INT), ir.IntType(64))
 
 
 @primitive(lambda *_: types.void)

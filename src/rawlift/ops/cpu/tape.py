@@ -7,7 +7,6 @@ Everything but the addresses is worked out once.
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,12 @@ import torch
 from torch import Tensor
 
 from rawlift.ops.cpu.gradients import Backward, Launch, Sums
-from rawlift.ops.cpu.jobs import ADDRESSES, Map, describe, record, run_bands, scratch_words, workspace
+from rawlift.ops.cpu.jobs import ADDRESSES, Map, describe, in_parallel, record, run_bands, scratch_words, workspace
 from rawlift.ops.cpu.simd import LANES
 from rawlift.ops.graph import Call, Floats, Node, Weights
 
 Place = tuple[Hashable, Map]
 """The name of a buffer, and a map whose `data` counts bytes from that buffer's start."""
-
-_pool = ThreadPoolExecutor(256, "rawlift")
 
 
 class _Pass:
@@ -64,12 +61,7 @@ class _Pass:
             for image in range(thread, images, threads):
                 run_bands(records, self._bands, workspace("scratch", self._scratch), image, thread)
 
-        others = [_pool.submit(work, thread) for thread in range(1, threads)]
-        try:
-            work(0)
-        finally:  # The buffers must outlive the other threads' work.
-            for other in others:
-                other.result()
+        in_parallel(work, threads)
 
 
 def _aligned(*shape: int) -> Floats:
@@ -112,7 +104,7 @@ class Tape:
         self._forward, self._backward = _Pass(forward, places, slots), _Pass(backward.launches, places, slots)
 
     def _shape(self, node: Node) -> tuple[int, int, int]:
-        return node.channels, self._height * node.scale, self._width * node.scale
+        return node.shape(self._height, self._width)
 
     def _dense(self, node: Node) -> Map:
         channels, height, width = self._shape(node)
