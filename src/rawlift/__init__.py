@@ -7,10 +7,12 @@ from rawlift.errors import InputError, ModelError, OutputError, RawliftError, Us
 from rawlift.sensor.noise import Noise
 
 if TYPE_CHECKING:
+    from rawlift.models.cfat_layers import TriangularAttention
     from rawlift.models.presets import create_model
     from rawlift.models.store import load_model
     from rawlift.pipeline.develop import develop
     from rawlift.pipeline.restore import restore
+    from rawlift.pipeline.upscale import upscale
     from rawlift.sensor.estimate import estimate_noise
 
 __all__ = [
@@ -19,21 +21,25 @@ __all__ = [
     "Noise",
     "OutputError",
     "RawliftError",
+    "TriangularAttention",
     "UsageError",
     "create_model",
     "develop",
     "estimate_noise",
     "load_model",
     "restore",
+    "upscale",
 ]
 
 # Imported on first use, because PyTorch takes a second to load.
 _HOMES = {
+    "TriangularAttention": "models.cfat_layers",
     "create_model": "models.presets",
     "develop": "pipeline.develop",
     "estimate_noise": "sensor.estimate",
     "load_model": "models.store",
     "restore": "pipeline.restore",
+    "upscale": "pipeline.upscale",
 }
 
 

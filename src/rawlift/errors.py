@@ -1,5 +1,8 @@
 """The errors that rawlift raises on purpose. Each message is one line that names the cause."""
 
+from importlib import import_module
+from typing import Any
+
 
 class RawliftError(Exception):
     """Base of every error that bad input or a bad environment can cause."""
@@ -24,3 +27,11 @@ class ModelError(RawliftError):
 def require(holds: bool, rule: str) -> None:
     if not holds:
         raise UsageError(rule)
+
+
+def need(module: str, extra: str) -> Any:
+    """A module that comes with one of rawlift's extras."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UsageError(f"this needs {module.partition('.')[0]}: pip install 'rawlift[{extra}]'") from error

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file, save_file
 
 import rawlift
 from rawlift.models.catalogue import describe_weights
-from rawlift.models.store import resolve_model, save_model
+from rawlift.models.store import resolve_raw, save_model
 
 
 @pytest.fixture
@@ -44,6 +44,6 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 
 def test_a_model_must_fit_the_scale(saved):
-    assert resolve_model(saved, None).scale == 2
+    assert resolve_raw(saved, None).scale == 2
     with pytest.raises(rawlift.UsageError, match="for scale 2, not 4"):
-        resolve_model(saved, 4)
+        resolve_raw(saved, 4)

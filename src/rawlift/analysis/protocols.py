@@ -1,62 +1,114 @@
-"""The benchmark protocols: how a photo is degraded, and how the result is scored."""
+"""The benchmark protocols: how a photo is degraded, and what of the result is scored."""
 
-from collections.abc import Callable, Iterable
+import re
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
-from rawlift.errors import UsageError
-from rawlift.sensor.degradation import Camera, add_noise, downscale, mosaic, render, unprocess
+from rawlift.analysis.metrics import luma
+from rawlift.errors import InputError, require
+from rawlift.files.datasets import Photo
+from rawlift.files.pictures import through_jpeg
+from rawlift.sensor.degradation import Camera, add_noise, downscale, draw_noise, mosaic, render, unprocess
 from rawlift.sensor.noise import CAMERA_NOISE, Noise
 
-Restorer = Callable[[NDArray[np.float32], Noise], NDArray[np.float32]]
-"""From an RGGB mosaic and its noise to H x W x 3."""
+SMALLEST = 32
+
+
+class Trial(NamedTuple):
+    given: NDArray[np.float32]
+    """An RGGB mosaic, or a small picture."""
+    noise: Noise
+    target: Tensor
+    camera: Camera | None = None
+    """The one in whose linear RGB both are."""
+
+    def shown(self, picture: Tensor) -> Tensor:
+        """As 8-bit values. A mosaic is not rendered."""
+        rendered = render(picture, self.camera) if self.camera and picture.shape[1] == 3 else picture.clamp(0, 1)
+        return (255 * rendered + 0.5).floor()
+
+
+def as_batch(pixels: NDArray[Any]) -> Tensor:
+    """H x W or H x W x C pixels as one picture from 0 to 1."""
+    white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    return torch.from_numpy(np.atleast_3d(pixels) / np.float32(white)).permute(2, 0, 1)[None].contiguous()
+
+
+def as_bytes(picture: Tensor) -> NDArray[np.uint8]:
+    """One picture from 0 to 1 as H x W x C."""
+    return (255 * picture[0].clamp(0, 1) + 0.5).byte().permute(1, 2, 0).contiguous().numpy()
 
 
 @dataclass(frozen=True)
 class Protocol:
-    noise: Noise
-    camera: bool
-    """Whether the noise is added in the reference camera's linear RGB, or straight to sRGB."""
+    name: str
 
-    @classmethod
-    def named(cls, name: str) -> "Protocol":
-        """A level of the camera protocol, or Gaussian noise in 8-bit levels, such as "sigma10"."""
-        if name in CAMERA_NOISE:
-            return cls(CAMERA_NOISE[name], camera=True)
-        if name.startswith("sigma") and name[5:].isdecimal():
-            return cls(Noise(0.0, (int(name[5:]) / 255) ** 2), camera=False)
-        raise UsageError(f"{name!r} is not a protocol; there are {', '.join(CAMERA_NOISE)} and sigma0, sigma10...")
+    def __post_init__(self) -> None:
+        require(
+            bool(re.fullmatch(r"sigma[0-9]{1,3}(\.[0-9]+)?|low|mid|high|gp|bicubic|jpeg([1-9][0-9]?|100)", self.name)),
+            f"{self.name!r} is not a protocol; there are sigmaN, low, mid, high, gp, bicubic and jpegN",
+        )
 
-    def degrade(self, photo: NDArray[Any], scale: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """The noisy mosaic and the clean target."""
-        height, width = (side - side % (2 * scale) for side in photo.shape[:2])
-        clean = _as_batch(photo[:height, :width] / np.float32(np.iinfo(photo.dtype).max))
+    @property
+    def takes_rgb(self) -> bool:
+        return self.name.startswith(("bicubic", "jpeg"))
+
+    def describe(self, scale: int, gives_mosaic: bool = False) -> str:
+        reduced = f"reduced {scale} times by MATLAB's bicubic filter"
+        if self.takes_rgb:
+            jpeg = f", saved as a JPEG of quality {self.name[4:]}" * self.name.startswith("jpeg")
+            return f"8-bit sRGB {reduced} (the set's own files, if any){jpeg}; scored on luma, {scale} pixels cropped"
+        if self.name.startswith("sigma"):
+            source, noise, scored = "sRGB", f"Gaussian noise of {self.name[5:]} levels in 255", "8-bit RGB"
+        else:
+            source, scored = "camera-linear RGB", "8-bit RGB after the forward ISP"
+            fixed = CAMERA_NOISE.get(self.name)
+            noise = "shot {:g} and read {:g}".format(*fixed) if fixed else "a random camera and noise for each photo"
+        scored = "the mosaic's four planes at 8 bits" if gives_mosaic else scored
+        return f"{source}{f' {reduced}' * (scale > 1)}, RGGB, {noise}, seed 0; scored on {scored}, no border cropped"
+
+    def trial(self, photo: Photo, scale: int, generator: torch.Generator) -> Trial:
+        if min(photo.pixels.shape[:2]) < SMALLEST:
+            raise InputError(f"{photo.name}: is under {SMALLEST} pixels a side, too small to score")
+        in_camera = not self.takes_rgb and not self.name.startswith("sigma")
+        if photo.linear and not (in_camera and photo.camera):
+            lack = "has no metadata to render it by" if in_camera else "needs the protocol gp, low, mid or high"
+            raise InputError(f"{photo.name}: is camera-linear, and {lack}")
+        return self._picture(photo, scale) if self.takes_rgb else self._mosaic(photo, scale, in_camera, generator)
+
+    def _mosaic(self, photo: Photo, scale: int, in_camera: bool, generator: torch.Generator) -> Trial:
+        height, width = (side - side % (2 * scale) for side in photo.pixels.shape[:2])
+        clean, camera = as_batch(photo.pixels[:height, :width]), None
         small = downscale(clean, scale)
-        if self.camera:
-            clean, small = (unprocess(x, Camera.reference()) for x in (clean, small))
-        return add_noise(mosaic(small), *self.noise, generator), clean
+        if photo.camera:
+            camera = Camera.of(torch.tensor(photo.camera[0]), torch.tensor(photo.camera[1]), torch.ones(1))
+        elif in_camera:
+            camera = Camera.drawn(1, generator) if self.name == "gp" else Camera.reference()
+            clean, small = unprocess(clean, camera), unprocess(small, camera)
+        if self.name == "gp":
+            noise = Noise(*map(float, draw_noise(1, generator)))
+        else:
+            noise = CAMERA_NOISE.get(self.name) or Noise(0.0, (float(self.name[5:]) / 255) ** 2)
+        return Trial(add_noise(mosaic(small), *noise, generator)[0, 0].numpy(), noise, clean, camera)
 
-    def psnr(self, result: Tensor, target: Tensor) -> float:
-        """On 8-bit RGB, with no border cropped."""
-        shown = (render(x, Camera.reference()) if self.camera else x.clamp(0, 1) for x in (result, target))
-        a, b = ((255 * x + 0.5).floor() for x in shown)
-        return float(10 * torch.log10(255**2 / (a - b).square().mean(dtype=torch.float64)))
+    def _picture(self, photo: Photo, scale: int) -> Trial:
+        sides = [side // scale for side in photo.pixels.shape] if photo.small is None else photo.small.shape
+        clean = as_batch(photo.pixels[: sides[0] * scale, : sides[1] * scale])
+        small = as_bytes(downscale(clean, scale) if photo.small is None else as_batch(photo.small))
+        small = through_jpeg(small, int(self.name[4:])) if self.name.startswith("jpeg") else small
+        return Trial(small / np.float32(255), Noise(0.0, 0.0), clean)
 
-
-def _as_batch(pixels: NDArray[np.float32]) -> Tensor:
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous()
-
-
-def score(photos: Iterable[NDArray[Any]], protocol: Protocol, restorer: Restorer, scale: int) -> float:
-    """The mean PSNR in dB, with noise from seed 0."""
-    generator = torch.Generator().manual_seed(0)
-    pairs = (protocol.degrade(photo, scale, generator) for photo in photos)
-    return fmean(
-        protocol.psnr(_as_batch(restorer(noisy[0, 0].numpy(), protocol.noise)), clean) for noisy, clean in pairs
-    )
+    def compared(self, result: NDArray[np.float32], trial: Trial, scale: int) -> tuple[Tensor, Tensor]:
+        """What the metrics get of a result and of its target."""
+        both = as_batch(result), trial.target
+        if result.ndim == 2:
+            both = F.pixel_unshuffle(both[0], 2), F.pixel_unshuffle(mosaic(both[1]), 2)
+        a, b = map(trial.shown, both)
+        inner = ..., slice(scale, -scale), slice(scale, -scale)
+        return (luma(a)[inner], luma(b)[inner]) if self.takes_rgb else (a, b)

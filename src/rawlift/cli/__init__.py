@@ -8,11 +8,13 @@ import typer
 
 from rawlift.cli.compare import compare
 from rawlift.cli.develop import develop
+from rawlift.cli.evaluate import evaluate
 from rawlift.cli.info import info
 from rawlift.cli.models import models
 from rawlift.cli.simulate import simulate
 from rawlift.cli.terminal import muting_native_code, say, showing_log
 from rawlift.cli.train import train
+from rawlift.cli.upscale import upscale
 from rawlift.errors import RawliftError, UsageError
 
 app = typer.Typer(
@@ -22,11 +24,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(develop)
+app.command()(upscale)
 app.command()(compare)
 app.command()(info)
 app.command()(models)
 app.command()(simulate)
 app.command()(train)
+app.command("eval")(evaluate)
 
 
 @app.callback(invoke_without_command=True)

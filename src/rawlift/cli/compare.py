@@ -45,11 +45,11 @@ def compare(
     for note in capture.frame.notes:
         say(f"{file}: {note}")
 
-    from rawlift.models.store import resolve_model
+    from rawlift.models.store import resolve_raw
     from rawlift.pipeline.compare import compare_page
     from rawlift.pipeline.develop import Developed
 
     with atomic_write(output, overwrite=overwrite) as page, progress_bar() as show:
-        developed = Developed(capture, resolve_model(model, scale), device, threads)
+        developed = Developed(capture, resolve_raw(model, scale), device, threads)
         page.write(compare_page(developed, exposure, partial(show, file.name)).encode(errors="replace"))
     say(f"Wrote {output}")

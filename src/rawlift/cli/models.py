@@ -1,9 +1,11 @@
 """`rawlift models`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+
+from rawlift.cli.terminal import print_table
 
 
 def models(as_json: Annotated[bool, Option("--json", help="Print JSON, with each model's recipe.")] = False) -> None:
@@ -14,6 +16,10 @@ def models(as_json: Annotated[bool, Option("--json", help="Print JSON, with each
     if as_json:
         print(json.dumps(entries, indent=2))
         return
-    print(f"{'name':<9}{'parameters':>11}{'steps':>9}")
-    for entry in entries:
-        print(f"{entry['name']:<9}{entry['parameters']:>11,}{entry['training']['steps']:>9,}")
+    rows = [[entry["name"], f"{entry['parameters']:,}", f"{_steps(entry['training']):,}"] for entry in entries]
+    print_table([["name", "parameters", "steps"], *rows], left=1)
+
+
+def _steps(record: dict[str, Any] | None) -> int:
+    """With those of the runs that it started from."""
+    return record["steps"] + _steps(record["start"]) if record else 0

@@ -20,6 +20,11 @@ Strength = Annotated[float, Option(metavar="S", help="Below 1 keeps some grain; 
 Crop = Annotated[str | None, Option(metavar="X,Y,W,H", help="Only this part of the upright picture, in pixels at x1.")]
 DarkFrame = Annotated[Path | None, Option(metavar="FILE", help="Subtract this exposure, taken with the cap on.")]
 KeepHotPixels = Annotated[bool, Option("--keep-hot-pixels", help="Do not repair hot and dead pixels.")]
+Destination = Annotated[
+    Path | None, Option("-o", "--output", metavar="FILE|DIR", help="Where to write.  [default: beside each source]")
+]
+StripLocation = Annotated[bool, Option("--strip-location", help="Leave out GPS and place names.")]
+Recursive = Annotated[bool, Option("-r", "--recursive", help="Look in subfolders too.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.  [default: the fastest]")]
 Threads = Annotated[int | None, Option(min=1, max=1024, metavar="N", help="CPU threads.  [default: all cores]")]

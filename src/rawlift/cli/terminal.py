@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
@@ -65,3 +65,11 @@ def progress_bar(shown: bool = True) -> Iterator[Callable[[str, float], None]]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=600) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda label, share: bar.update(task, description=printable(label), completed=share)
+
+
+def print_table(rows: Sequence[Sequence[str]], left: int) -> None:
+    """To stdout. The first `left` columns are flush left, and the others flush right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(*(f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(row)), sep="  ")

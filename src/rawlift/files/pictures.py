@@ -1,5 +1,8 @@
-"""Reading ordinary photos."""
+"""Reading ordinary pictures."""
 
+import io
+import struct
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -7,51 +10,115 @@ import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from rawlift.errors import InputError
 from rawlift.files.limits import check_size
+from rawlift.files.metadata import Metadata, tiff_metadata
+from rawlift.files.rendered import Look, srgb_profile
+from rawlift.files.tiff import Code, Tiff
 from rawlift.sensor.geometry import upright
 
 PHOTO_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm", ".avif"})
+_FORMATS = ["PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM", "AVIF"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: NDArray[Any]
+    """Upright, uint8 or uint16, H x W x C: grey or RGB, and then perhaps straight alpha."""
+    look: Look
+    metadata: Metadata
+    frames: int
+    """How many the file holds. This is the first."""
+
+
+def read_picture(path: str | Path) -> Picture:
+    try:
+        data = Path(path).read_bytes()
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            check_size(*image.size)
+            return _decode(image, data)
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path}: is not a PNG, JPEG, TIFF or WebP picture") from error
+    except Exception as error:  # Decoders raise all kinds on damaged files.
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
 def read_photo(path: str | Path) -> NDArray[Any]:
     """An upright H x W x 3 array, uint8 or uint16. Grey is repeated and alpha is dropped."""
-    try:
-        with Image.open(path) as image:
-            check_size(*image.size)
-            # Pillow would cut 16-bit colour to 8 bits.
-            if image.format == "PNG" and image.mode != "P":
-                orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-                pixels = imagecodecs.png_decode(Path(path).read_bytes())
-            elif image.format == "TIFF" and 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8)):
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-                with tifffile.TiffFile(path) as tiff:
-                    page = tiff.pages.first
-                    pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-            elif image.mode in ("I", "F"):
-                raise InputError("holds neither 8-bit nor 16-bit samples")
-            else:
-                pixels = np.asarray(image.convert("RGB"))
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    except UnidentifiedImageError as error:
-        raise InputError(f"{path}: is not a picture") from error
-    except Exception as error:  # Decoders raise all kinds on damaged files.
-        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
-    pixels = np.atleast_3d(pixels)
-    pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]]
-    return np.require(upright(pixels, orientation), requirements=["C", "W"])
+    pixels = read_picture(path).pixels
+    return np.require(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]], requirements=["C", "W"])
 
 
-def find_photos(folder: str | Path) -> list[Path]:
-    """Every photo under `folder`, sorted, without hidden files and folders."""
-    if not Path(folder).is_dir():
-        raise InputError(f"{folder}: no such folder")
-    return sorted(
-        path
-        for path in Path(folder).rglob("*")
-        if path.suffix.lower() in PHOTO_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+def _decode(image: Image.Image, data: bytes) -> Picture:
+    look, info = Look(image.info.get("icc_profile") or b""), image.info
+    tags = Image.Image.getexif(image)  # A PNG's own method would decode it.
+    if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
+        chunks, pixels = _png_chunks(data), imagecodecs.png_decode(data)
+        look = look._replace(chunks={name: chunks[name] for name in _PNG_COLOUR if name in chunks})
+        info = {"exif": chunks.get(b"eXIf", b"")} | info
+    elif image.format == "TIFF" and image.mode != "CMYK" and 16 in np.ravel(tags.get(Code.BitsPerSample, 8)):
+        pixels = _deep_tiff(data)
+    elif image.mode in ("I", "F"):
+        raise InputError("holds neither 8-bit nor 16-bit samples")
+    else:
+        if image.mode == "CMYK" and look.profile:
+            image = (
+                ImageCms.profileToProfile(image, io.BytesIO(look.profile), io.BytesIO(srgb_profile()), 0, "RGB")
+                or image
+            )
+            look = Look(srgb_profile())
+        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+        pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data))
+        look = look._replace(lossy=data.startswith(b"\xff\xd8") or (image.format == "WEBP" and _is_lossy_webp(data)))
+    is_tiff = data[:2] in (b"II", b"MM")
+    exif = Tiff(data if is_tiff else info.get("exif", b"").removeprefix(b"Exif\0\0"))
+    # Pillow turns a TIFF upright as it loads it, and then drops the tag.
+    orientation = tags.get(ExifTags.Base.Orientation, 1) if is_tiff else exif.root.integer(Code.Orientation) or 1
+    metadata, space = tiff_metadata(exif), exif.child(exif.root, Code.Exif).integer(Code.ColorSpace)
+    metadata = replace(metadata, xmp=metadata.xmp if is_tiff else info.get("xmp", b""))
+    metadata = metadata.rendered(srgb=space == 1 if space else not look.profile)
+    frames = 1 if look.lossy and image.format != "WEBP" else getattr(image, "n_frames", 1)  # A JPEG's others are aids.
+    return Picture(upright(np.atleast_3d(pixels), orientation), look, metadata, frames)
+
+
+_PNG_COLOUR = b"cICP", b"sRGB", b"gAMA", b"cHRM"
+
+
+def _png_chunks(data: bytes) -> dict[bytes, bytes]:
+    chunks, start = {}, 8
+    while start + 12 <= len(data):
+        size, name = struct.unpack_from(">I4s", data, start)
+        if name in (*_PNG_COLOUR, b"eXIf"):
+            chunks[name] = data[start + 8 : start + 8 + size]
+        start += size + 12
+    return chunks
+
+
+def _is_lossy_webp(data: bytes) -> bool:
+    start = 12
+    while start < len(data) and data[start : start + 4] not in (b"VP8 ", b"VP8L"):
+        start += 8 + (int.from_bytes(data[start + 4 : start + 8], "little") + 1 & -2)
+    return data[start + 3 : start + 4] == b" "
+
+
+def _deep_tiff(data: bytes) -> NDArray[np.uint16]:
+    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+        page = tiff.pages.first
+        pixels = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray())
+    if pixels.dtype != np.uint16:
+        raise InputError("holds signed or floating-point samples")
+    colours, extra = 3 if page.photometric == 2 else 1, next(iter(page.extrasamples), 0)
+    pixels = pixels[..., : colours + (extra > 0)]
+    if page.photometric == 0:
+        pixels[..., 0] = ~pixels[..., 0]
+    if extra == 1:  # Premultiplied.
+        pixels[..., :-1] = np.rint(pixels[..., :-1] * (np.float32(65535) / pixels[..., -1:].clip(1))).clip(0, 65535)
+    return pixels
+
+
+def through_jpeg(pixels: NDArray[np.uint8], quality: int, halve_colour: bool = True) -> NDArray[np.uint8]:
+    """H x W x 3 pixels as a JPEG file would give them back."""
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality, subsampling=2 * halve_colour)
+    return np.array(Image.open(file))

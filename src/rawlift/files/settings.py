@@ -12,16 +12,20 @@ from rawlift.errors import UsageError
 T = TypeVar("T")
 
 
-def read_settings(path: str | Path, cls: type[T]) -> T:
-    """Read a TOML file into the dataclass `cls`. Any fault is a `UsageError` that names the file and the key."""
+def read_toml(path: str | Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: is not valid TOML: {error}") from error
+
+
+def read_settings(path: str | Path, cls: type[T]) -> T:
+    """Read a TOML file into the dataclass `cls`. Any fault is a `UsageError` that names the file and the key."""
+    values = read_toml(path)
     try:
         return validate_settings(values, cls)
     except UsageError as error:
@@ -42,4 +46,5 @@ def validate_settings(values: Mapping[str, Any], cls: type[T]) -> T:
         if fault["type"] == "missing":
             raise UsageError(f"the key {key!r} is missing") from error
         reason = fault["msg"].removeprefix("Value error, ")
-        raise UsageError(f"{key} = {fault['input']!r}: {reason}" if key else reason) from error
+        shown = "" if isinstance(fault["input"], dict) else f" = {fault['input']!r}"
+        raise UsageError(f"{key}{shown}: {reason}" if key else reason) from error

@@ -40,6 +40,7 @@ class Code(IntEnum):
     TileOffsets = 324
     TileByteCounts = 325
     SubIFDs = 330
+    ExtraSamples = 338
     SampleFormat = 339
     YCbCrSubSampling = 530
     XMP = 700

@@ -7,7 +7,7 @@ from rawlift.errors import ModelError
 from rawlift.files.tensors import read_tensors
 
 _FOLDER = Path(__file__).parent / "weights"
-FAMILIES = ("fast", "best")
+FAMILIES = {"fast": (1, 2, 4), "best": (1, 2, 4), "cfat-tiny": (2, 3, 4), "cfat-tiny-jpeg": (2, 3, 4)}
 
 
 def shipped() -> dict[str, Path]:

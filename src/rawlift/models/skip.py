@@ -1,4 +1,6 @@
-"""The fixed linear demosaic that a network with a skip corrects."""
+"""The fixed linear filters that a network with a skip corrects."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -25,10 +27,23 @@ def malvar(mosaic: Tensor) -> Tensor:
     return F.pixel_shuffle(each[:, [4 * i + i % 4 for i in range(12)]], 2)
 
 
-def skip_weights(scale: int) -> Tensor:
-    """Malvar and then bicubic enlargement, as one convolution of the packed mosaic ahead of a pixel shuffle."""
-    reach = 1 if scale == 1 else 2
-    impulses = F.pad(torch.eye(4, device="cpu").view(4, 4, 1, 1), (4,) * 4)
-    responses = F.interpolate(malvar(F.pixel_shuffle(impulses, 2)), scale_factor=scale, mode="bicubic")
+def _as_convolution(operation: Callable[[Tensor], Tensor], channels: int, reach: int) -> Tensor:
+    """The weights of a linear enlargement, for a convolution ahead of a pixel shuffle."""
+    responses = operation(F.pad(torch.eye(channels, device="cpu")[:, :, None, None], (4,) * 4))
     near = slice(4 - reach, 5 + reach)
-    return F.pixel_unshuffle(responses, 2 * scale)[:, :, near, near].flip(2, 3).transpose(0, 1).contiguous()
+    return (
+        F.pixel_unshuffle(responses, responses.shape[2] // 9)[:, :, near, near].flip(2, 3).transpose(0, 1).contiguous()
+    )
+
+
+def bicubic(x: Tensor, scale: int) -> Tensor:
+    return F.interpolate(x, scale_factor=scale, mode="bicubic")
+
+
+def malvar_weights(scale: int) -> Tensor:
+    """Malvar and then bicubic enlargement, of the packed mosaic."""
+    return _as_convolution(lambda x: bicubic(malvar(F.pixel_shuffle(x, 2)), scale), 4, 1 if scale == 1 else 2)
+
+
+def bicubic_weights(scale: int) -> Tensor:
+    return _as_convolution(lambda x: bicubic(x, scale), 3, 2)

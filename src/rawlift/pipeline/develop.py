@@ -1,27 +1,28 @@
 """Developing one RAW file: the network's tiles, finished and streamed into a picture."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rawlift.errors import ModelError, OutputError, UsageError
+from rawlift.errors import ModelError, UsageError
 from rawlift.files import rendered
 from rawlift.files.atomic import atomic_write
 from rawlift.files.dng import TILE, LinearDng
 from rawlift.files.metadata import Metadata
 from rawlift.files.opcodes import LENS
 from rawlift.files.sensors import Sensor
-from rawlift.files.tiff import MAX_FILE_BYTES, Code
-from rawlift.models.store import resolve_model
+from rawlift.files.tiff import Code
+from rawlift.models.network import RawNetwork
+from rawlift.models.store import Model, resolve_raw
 from rawlift.pipeline.capture import Capture, Options, read_capture
 from rawlift.pipeline.outputs import Output, format_of
 from rawlift.pipeline.restore import restore_tiles
-from rawlift.pipeline.tiling import Tile
+from rawlift.pipeline.tiling import Tile, joined
 from rawlift.sensor.bayer import upright_pattern
 from rawlift.sensor.colour import quantise
 from rawlift.sensor.geometry import Rect, stored_rect, upright, upright_rect
@@ -29,22 +30,15 @@ from rawlift.sensor.levels import blown_from
 from rawlift.sensor.noise import Noise
 from rawlift.sensor.shading import shading
 
-if TYPE_CHECKING:
-    from torch import nn
-
-    from rawlift.models.uddsformer import UDDSFormer
-
 T = TypeVar("T")
 Planes = NDArray[np.float32]  # 3 x H x W
 Progress = Callable[[float], None]
-
-_WRITERS = {"tiff": rendered.write_tiff, "png": rendered.write_png, "jpg": rendered.write_jpeg}
 
 
 def develop(
     path: str | Path,
     scale: int | None = None,
-    model: "str | Path | nn.Module" = "fast",
+    model: Model = "fast",
     *,
     strength: float = 1.0,
     noise: tuple[float, float] | None = None,
@@ -73,7 +67,7 @@ def develop(
     capture = read_capture(Path(path), options)
     for note in capture.frame.notes:
         logging.getLogger("rawlift").warning("%s: %s", path, note)
-    return Developed(capture, resolve_model(model, scale), device, threads)
+    return Developed(capture, resolve_raw(model, scale), device, threads)
 
 
 @dataclass(frozen=True)
@@ -81,7 +75,7 @@ class Developed:
     """A measured frame and the model that will restore it. Each method runs the network anew."""
 
     capture: Capture
-    model: "UDDSFormer"
+    model: RawNetwork
     device: str | None = None
     threads: int | None = None
 
@@ -129,10 +123,7 @@ class Developed:
         ):
             raise UsageError(f"{path}: is a source, and sources are never written to")
         width, height = self.size
-        if output.format == "jpg" and max(width, height) > rendered.MAX_JPEG_SIDE:
-            raise OutputError(f"{path}: {width}x{height} pixels is too large for a JPEG; write a PNG")
-        if output.format in ("dng", "tiff") and 6 * width * height > 0.98 * MAX_FILE_BYTES:
-            raise OutputError(f"{path}: {width}x{height} pixels would pass the format's 4 GB; crop, or write a PNG")
+        rendered.check_fits(path, output.format, width, height, 6)
         metadata = capture.frame.metadata.without_location() if output.strip_location else capture.frame.metadata
         with atomic_write(path, overwrite=output.overwrite) as file:
             if output.format == "dng":
@@ -144,8 +135,8 @@ class Developed:
                     else self._rendering(output, np.uint8 if output.format == "jpg" else np.uint16)
                 )
                 metadata = metadata.rendered(srgb=not output.linear).resized(width, height, self.model.scale)
-                profile = b"" if output.linear else rendered.srgb_profile()
-                _WRITERS[output.format](file, width, height, self._bands(finish, progress), metadata, profile)
+                look = rendered.LINEAR if output.linear else rendered.Look(rendered.srgb_profile())
+                rendered.WRITERS[output.format](file, width, height, self._bands(finish, progress), metadata, look)
 
     def _write_dng(self, file: BinaryIO, output: Output, metadata: Metadata, progress: Progress | None) -> None:
         capture, frame, scale = self.capture, self.capture.frame, self.model.scale
@@ -188,7 +179,7 @@ class Developed:
             lambda y, x, planes: (y, x, np.stack(list(finish(planes)), -1)),
             progress,
         )
-        return _joined(blocks, self.size[0])
+        return joined(blocks, self.size[0])
 
     def _blocks(
         self, region: Rect, orientation: int, finish: Callable[[int, int, Planes], T], progress: Progress | None
@@ -249,12 +240,3 @@ def correct(capture: Capture, pixels: NDArray[np.float32], stored: Rect, scale: 
     if frame.gain_maps:
         gains = shading(frame.gain_maps, frame.pattern, capture.mosaic.shape, stored, scale)
         pixels *= upright(gains.transpose(1, 2, 0), orientation)
-
-
-def _joined(blocks: Iterable[tuple[int, int, NDArray[Any]]], width: int) -> Iterator[NDArray[Any]]:
-    """Whole rows of blocks. Each row's blocks come from left to right, and rows are completed from the top down."""
-    rows: dict[int, list[NDArray[Any]]] = {}
-    for y, x, block in blocks:
-        rows.setdefault(y, []).append(block)
-        if x + block.shape[1] == width:
-            yield np.concatenate(rows.pop(y), axis=1)

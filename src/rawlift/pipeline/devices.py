@@ -5,16 +5,20 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from rawlift.errors import UsageError
-from rawlift.models.uddsformer import UDDSFormer
+from rawlift.models.network import Network, RGBNetwork
 from rawlift.ops import current_backend
 
+T = TypeVar("T")
+Forward = Callable[[Tensor], Tensor]
+
 _SIDE = 1024
-_PLAIN_BYTES = 2**30
+_WHOLE_BYTES = 2**30
 
 
 def find_device(name: str | None) -> torch.device:
@@ -39,37 +43,43 @@ def half_precision(device: torch.device) -> contextlib.AbstractContextManager[ob
     return contextlib.nullcontext()
 
 
-def compiled(model: UDDSFormer, device: torch.device) -> Callable[[Tensor], Tensor]:
+def compiled(network: Callable[..., T], device: torch.device) -> Callable[..., T]:
     """On request, on CUDA: Triton kernels from torch.compile, replayed as CUDA graphs."""
     wanted = device.type == "cuda" and current_backend() == "compiled"
-    return torch.compile(model, mode="reduce-overhead") if wanted else model
+    return torch.compile(network, mode="reduce-overhead") if wanted else network
 
 
-def tile_side(model: UDDSFormer, device: torch.device, workers: int) -> int:
-    """Kernels keep a few rows at a time. The plain definition keeps whole maps, so memory limits its tiles."""
-    if device.type == "cpu" and current_backend() != "plain":
+def tile_side(model: Network, device: torch.device, workers: int) -> int:
+    """Where whole maps are kept, memory limits a tile."""
+    if model.streams and device.type == "cpu" and current_backend() != "plain":
         return _SIDE
-    budget = _PLAIN_BYTES // workers if device.type == "cpu" else _PLAIN_BYTES
+    budget = _WHOLE_BYTES // workers if device.type == "cpu" else _WHOLE_BYTES
     if device.type == "cuda":
         budget = torch.cuda.mem_get_info(device)[0] // 2
-    return min(math.isqrt(budget // model.bytes_per_pixel), 2 * _SIDE)
+    return min(max(math.isqrt(budget // model.bytes_per_pixel) - 2 * model.halo, 4 * model.halo), 2 * _SIDE)
 
 
 @contextlib.contextmanager
-def placed(model: UDDSFormer, device: torch.device) -> Iterator[Callable[[Tensor], Tensor]]:
-    """The model's forward pass on a device, from and to CPU tensors, for any thread. The model is left as it is."""
-    weight = model.stem.weight
-    if weight.device != device or weight.dtype != torch.float32:
+def placed(model: Network, device: torch.device, survey: Tensor | None = None) -> Iterator[Forward]:
+    """The model's forward pass on a device, from and to CPU tensors, for any thread. The model is left as it is.
+
+    Its channel attention pools over `survey`, if there is one.
+    """
+    weight = next(model.parameters(), None)
+    if weight is None:  # Another runtime holds the weights.
+        device = torch.device("cpu")
+    elif weight.device != device or weight.dtype != torch.float32:
         model = copy.deepcopy(model).to(device, torch.float32)
+    fixed = [model.gates(survey.to(device))] if survey is not None and isinstance(model, RGBNetwork) else []
     if device.type == "cpu":
-        yield model
+        yield lambda x: model(x, *fixed)
         return
     network = compiled(model, device)
     precision = half_precision(device)
 
-    def run(packed: Tensor) -> Tensor:
+    def run(x: Tensor) -> Tensor:
         with torch.no_grad(), precision:
-            return network(packed.to(device)).float().cpu()
+            return network(x.to(device), *fixed).float().cpu()
 
     with ThreadPoolExecutor(1) as owner:  # One tile at a time, and CUDA graphs belong to the thread that made them.
-        yield lambda packed: owner.submit(run, packed).result()
+        yield lambda x: owner.submit(run, x).result()

@@ -4,7 +4,7 @@ import glob
 import mmap
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,12 +13,13 @@ from rawlift.errors import InputError, UsageError
 from rawlift.files.metadata import SOFTWARE
 from rawlift.files.sources import frame_indices, suffixes
 from rawlift.files.tiff import Code, Tiff
-from rawlift.pipeline.outputs import FORMATS
+from rawlift.pipeline.outputs import PICTURE_FORMATS, names_file
 
 if TYPE_CHECKING:
     from rawlift.files.sensors import Sensor
 
 _OUR_NAME = re.compile(r".*-rawlift(-x\d)?")
+_UPSCALED_NAME = re.compile(r".*-(png|jpe?g|tiff?|webp|bmp|p[pg]m|avif)-rawlift-x\d", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -33,25 +34,39 @@ class Job(NamedTuple):
     target: Path
 
 
-def find_sources(
-    inputs: Sequence[str], recursive: bool, sensor: "Sensor | None", dark_frame: Path | None
-) -> tuple[list[Source], list[str]]:
-    """Each frame once, in an order that does not depend on what has been developed; and the inputs' errors."""
+def _find(
+    inputs: Sequence[str], recursive: bool, wanted: frozenset[str], kind: str, is_ours: Callable[[Path], object]
+) -> tuple[dict[Path, Source], list[str]]:
+    """Each file once, by its real path, in an order that does not depend on what has been done; and the errors."""
     files: dict[Path, Source] = {}
     errors = []
     for name in inputs:
         try:
-            found = list(_expand(name, recursive, suffixes(sensor)))
+            found = list(_expand(name, recursive, wanted))
         except OSError as error:
             errors.append(f"{error.filename}: {error.strerror}")
             continue
         if not found:
             within = " (--recursive looks in subfolders)" if Path(name).is_dir() and not recursive else ""
-            errors.append(f"{name}: no RAW files found{within}")
+            errors.append(f"{name}: no {kind} found{within}")
         for source in found:
             # A shell expands patterns itself, so our outputs are passed over unless one is the only input.
-            if (len(inputs) == 1 and source.path == Path(name)) or not _is_ours(source.path):
+            if (len(inputs) == 1 and source.path == Path(name)) or not is_ours(source.path):
                 files.setdefault(Path(os.path.realpath(source.path)), source)
+    return files, errors
+
+
+def find_pictures(inputs: Sequence[str], recursive: bool) -> tuple[list[Source], list[str]]:
+    wanted = frozenset(f".{extension}" for extension in PICTURE_FORMATS)
+    files, errors = _find(inputs, recursive, wanted, "pictures", lambda path: _UPSCALED_NAME.fullmatch(path.stem))
+    return list(files.values()), errors
+
+
+def find_sources(
+    inputs: Sequence[str], recursive: bool, sensor: "Sensor | None", dark_frame: Path | None
+) -> tuple[list[Source], list[str]]:
+    """Each frame of the RAW files and dumps, and the inputs' errors."""
+    files, errors = _find(inputs, recursive, suffixes(sensor), "RAW files", _is_ours)
     if dark_frame and len(files) > 1:
         files.pop(Path(os.path.realpath(dark_frame)), None)
     sources = []
@@ -65,12 +80,9 @@ def find_sources(
     return sources, errors
 
 
-def names_file(output: Path | None) -> bool:
-    """Whether `-o` names a picture rather than a folder."""
-    return output is not None and output.suffix[1:].lower() in FORMATS and not output.is_dir()
-
-
-def plan_jobs(sources: Sequence[Source], output: Path | None, extension: str, scale: int) -> list[Job]:
+def plan_jobs(
+    sources: Sequence[Source], output: Path | None, extension: Callable[[Path], str], scale: int
+) -> list[Job]:
     """An output keeps its source's extension in its name, so that a.CR2 and a.dng never meet."""
     if output and names_file(output):
         if len(sources) > 1:
@@ -82,7 +94,7 @@ def plan_jobs(sources: Sequence[Source], output: Path | None, extension: str, sc
         frame = "" if source.frame is None else f"{source.frame:05}"
         parts = path.stem, path.suffix[1:], frame, "rawlift", f"x{scale}" * (scale > 1)
         folder = output / os.path.relpath(path.parent, source.root) if output else path.parent
-        return Job(path, source.frame, folder / f"{'-'.join(filter(None, parts))}.{extension}")
+        return Job(path, source.frame, folder / f"{'-'.join(filter(None, parts))}.{extension(path)}")
 
     jobs = [plan(source) for source in sources]
     if len({job.target for job in jobs}) < len(jobs):  # The same name in two folders.

@@ -1,11 +1,15 @@
-"""The kinds of picture that `develop` writes."""
+"""The kinds of picture that rawlift writes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rawlift.errors import UsageError
 
-FORMATS = {"dng": "dng", "tiff": "tiff", "tif": "tiff", "png": "png", "jpg": "jpg", "jpeg": "jpg"}
+_COMMON = {"tiff": "tiff", "tif": "tiff", "png": "png", "jpg": "jpg", "jpeg": "jpg"}
+FORMATS, PICTURE_FORMATS = {"dng": "dng"} | _COMMON, _COMMON | {"webp": "webp"}
+"""By extension: what `develop` writes, and what `upscale` does."""
+_EXTENSIONS = {*FORMATS, *PICTURE_FORMATS, "avif", "heic", "jxl", "exr", "bmp", "gif", "ppm", "pgm", "npy"}
 MAX_EXPOSURE = 10
 
 
@@ -30,7 +34,13 @@ class Output:
             raise UsageError("linear output keeps the sensor's levels, so it takes no exposure")
 
 
-def format_of(path: Path) -> str:
-    if (extension := path.suffix[1:].lower()) not in FORMATS:
-        raise UsageError(f"{path}: the name must end in .dng, .tiff, .png or .jpg")
-    return FORMATS[extension]
+def format_of(path: Path, formats: Mapping[str, str] = FORMATS) -> str:
+    if (extension := path.suffix[1:].lower()) not in formats:
+        *others, last = dict.fromkeys(formats.values())
+        raise UsageError(f"{path}: the name must end in .{', .'.join(others)} or .{last}")
+    return formats[extension]
+
+
+def names_file(output: Path) -> bool:
+    """Whether `-o` names a picture rather than a folder."""
+    return output.is_file() or (output.suffix[1:].lower() in _EXTENSIONS and not output.is_dir())

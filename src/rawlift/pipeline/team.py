@@ -1,9 +1,14 @@
-"""Sharing a batch among the processes that `torchrun` starts."""
+"""Sharing work among the processes that `torchrun` starts."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 T = TypeVar("T")
 
@@ -36,6 +41,23 @@ class Team:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return max(1, cores // self.local_size)
 
+    @contextmanager
+    def joined(self, backend: str = "gloo") -> Iterator[None]:
+        """The processes can talk within this block."""
+        if self.size == 1:
+            yield
+            return
+        from torch import distributed
+
+        if distributed.is_initialized():
+            yield
+            return
+        distributed.init_process_group(backend, timeout=timedelta(days=7))
+        try:
+            yield
+        finally:
+            distributed.destroy_process_group()
+
     def gather(self, result: T) -> list[T]:
         """Wait for every process's result. `torchrun` ends them all as soon as one exits with a failure."""
         if self.size == 1:
@@ -43,7 +65,21 @@ class Team:
         from torch import distributed
 
         results: list[Any] = [None] * self.size
-        distributed.init_process_group("gloo", timeout=timedelta(days=7))
-        distributed.all_gather_object(results, result)
-        distributed.destroy_process_group()
+        with self.joined():
+            distributed.all_gather_object(results, result)
         return results
+
+    def average(self, values: "Tensor") -> "Tensor":
+        """Over the processes, in place."""
+        if self.size == 1:
+            return values
+        from torch import distributed
+
+        distributed.all_reduce(values)
+        return values.div_(self.size)
+
+    def follow_first(self, values: "Tensor") -> None:
+        if self.size > 1:
+            from torch import distributed
+
+            distributed.broadcast(values, 0)

@@ -1,7 +1,8 @@
-"""Cutting a mosaic into tiles that a model can take, whatever its pattern and size."""
+"""Cutting a mosaic or a picture of any size into tiles that a model can take."""
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from rawlift.sensor.geometry import Rect
 
 
 class Tile(NamedTuple):
-    """H x W x 3 pixels, and where they lie in the enlarged region."""
+    """H x W x C pixels, and where they lie in the enlarged region."""
 
     y: int
     x: int
-    pixels: NDArray[np.float32]
+    pixels: NDArray[Any]
 
 
 def _edges(length: int, parts: int, align: int) -> list[int]:
@@ -48,20 +49,33 @@ def plan_tiles(region: Rect, side: int, halo: int, align: int, workers: int) -> 
 
 
 def read_window(
-    mosaic: NDArray[Any], pattern: str, core: Rect, halo: int, multiple: int
+    pixels: NDArray[Any], core: Rect, halo: int, multiple: int, pattern: str | None = None
 ) -> tuple[NDArray[np.float32], Rect]:
-    """An RGGB window around `core`, and where the core lies in it.
+    """A window around `core`, and where the core lies in it. It is mirrored at the far edges to reach the multiple.
 
-    The mosaic is mirrored by a row or column to make it RGGB, and at its far edges to reach the multiple.
+    A mosaic, which has a `pattern`, is also mirrored by a row or column to make it RGGB.
     """
     spans, pads, corner = [], [], []
+    leads = divmod(pattern.index("R"), 2) if pattern else (0, 0)
     for lead, start, length, size in zip(
-        divmod(pattern.index("R"), 2), (core.y, core.x), (core.height, core.width), mosaic.shape, strict=True
+        leads, (core.y, core.x), (core.height, core.width), pixels.shape, strict=False
     ):
         low = max(start + lead - halo, 0) // multiple * multiple - lead
-        high = math.ceil((min(start + length + halo - lead, size) + lead) / multiple) * multiple - lead
+        high = (
+            math.ceil(max(min(start + length + halo - lead, size) + lead, start + length) / multiple) * multiple - lead
+        )
         spans.append(slice(max(low, 0), high))
         pads.append((max(-low, 0), max(high - size, 0)))
         corner.append(start - low)
-    window = np.pad(mosaic[spans[0], spans[1]].astype(np.float32, copy=False), pads, "reflect")
+    window = pixels[spans[0], spans[1]].astype(np.float32, copy=False)
+    window = np.pad(window, pads, "reflect") if pattern else np.pad(window, [*pads, (0, 0)], "symmetric")
     return np.ascontiguousarray(window), Rect(corner[1], corner[0], core.width, core.height)
+
+
+def joined(blocks: Iterable[tuple[int, int, NDArray[Any]]], width: int) -> Iterator[NDArray[Any]]:
+    """Whole rows of blocks. Each row's blocks come from left to right, and rows are completed from the top down."""
+    rows: dict[int, list[NDArray[Any]]] = {}
+    for y, x, block in blocks:
+        rows.setdefault(y, []).append(block)
+        if x + block.shape[1] == width:
+            yield np.concatenate(rows.pop(y), axis=1)

@@ -4,6 +4,7 @@ The steps follow Qian et al., "Rethinking learning-based demosaicing, denoising,
 2022, and the camera model is that of Brooks et al., "Unprocessing images for learned raw denoising", 2019.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -31,9 +32,23 @@ class Camera(NamedTuple):
     @classmethod
     def mixed(cls, weights: Tensor, gains: Tensor, exposure: Tensor) -> "Camera":
         """Blend four real cameras by (batch, 4) weights."""
-        cameras = weights.new_tensor(_XYZ_TO_CAMERAS) @ weights.new_tensor(SRGB_TO_XYZ)
-        matrix = (weights[:, :, None, None] * cameras).sum(1)
+        return cls.of((weights[:, :, None, None] * weights.new_tensor(_XYZ_TO_CAMERAS)).sum(1), gains, exposure)
+
+    @classmethod
+    def of(cls, from_xyz: Tensor, gains: Tensor, exposure: Tensor) -> "Camera":
+        matrix = from_xyz.view(-1, 3, 3) @ from_xyz.new_tensor(SRGB_TO_XYZ)
         return cls(matrix / matrix.sum(2, keepdim=True), gains.view(-1, 3, 1, 1), exposure.view(-1, 1, 1, 1))
+
+    @classmethod
+    def drawn(cls, count: int, generator: torch.Generator) -> "Camera":
+        """The random cameras of the Gaussian-Poisson track."""
+        draws = torch.empty(7, count, device=generator.device)
+        weights, exposure = (
+            draws[:4].uniform_(1e-8, 1e8, generator=generator),
+            draws[4].normal_(0.8, 0.1, generator=generator),
+        )
+        red, blue = draws[5].uniform_(1.9, 2.4, generator=generator), draws[6].uniform_(1.5, 1.9, generator=generator)
+        return cls.mixed(weights.T, torch.stack([red, torch.ones_like(red), blue], 1), exposure)
 
     @classmethod
     def reference(cls) -> "Camera":
@@ -66,14 +81,19 @@ def render(linear: Tensor, camera: Camera) -> Tensor:
     return _transform(camera.matrix.inverse(), (linear * camera.gains).clamp(0, 1)).clamp(1e-8, 1) ** (1 / 2.2)
 
 
-def downscale(image: Tensor, scale: int) -> Tensor:
-    """MATLAB's antialiased bicubic reduction, clamped to [0, 1]. The sides must be multiples of the scale."""
-    if scale == 1:
-        return image
+def resize(image: Tensor, up: int = 1, down: int = 1) -> Tensor:
+    """MATLAB's bicubic resizing by up / down, antialiased. The sides must be multiples of `down`."""
     for axis in (2, 3):
-        before, after = (image.narrow(axis, start, 2 * scale).flip(axis) for start in (0, -2 * scale))
-        image = torch.cat([before, image, after], axis)
-    return F.interpolate(image, scale_factor=1 / scale, mode="bicubic", antialias=True)[:, :, 2:-2, 2:-2].clamp(0, 1)
+        side = image.shape[axis]
+        places = torch.arange(-2 * down, side + 2 * down, device=image.device) % (2 * side)
+        image = image.index_select(axis, places.minimum(2 * side - 1 - places))
+    size = [side * up // down for side in image.shape[2:]]
+    return F.interpolate(image, size, mode="bicubic", antialias=True)[:, :, 2 * up : -2 * up, 2 * up : -2 * up]
+
+
+def downscale(image: Tensor, scale: int) -> Tensor:
+    """Clamped to [0, 1]."""
+    return image if scale == 1 else resize(image, down=scale).clamp(0, 1)
 
 
 def mosaic(image: Tensor) -> Tensor:
@@ -91,3 +111,10 @@ def add_noise(clean: Tensor, shot: Tensor | float, read: Tensor | float, generat
     """Gaussian noise of variance shot * clean + read, unclipped."""
     draw = torch.randn(clean.shape, generator=generator, device=clean.device)
     return clean + (shot * clean.clamp(min=0) + read).sqrt() * draw
+
+
+def draw_noise(count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The shot and read levels of the Gaussian-Poisson track (Eq. 17), each (count, 1, 1, 1)."""
+    shot, scatter = torch.empty(2, count, 1, 1, 1, device=generator.device)
+    shot.uniform_(math.log(1e-4), math.log(0.012), generator=generator)
+    return shot.exp(), (2.18 * shot + 1.2 + scatter.normal_(0, 0.26, generator=generator)).exp()

@@ -2,13 +2,12 @@
 
 import itertools
 import math
+import re
 
 import torch
 from torch import Tensor, nn
 
 from rawlift.training.recipe import Schedule
-
-_MOMENTUM, _VARIANCE = 0.95, 0.99
 
 
 def orthogonalise(x: Tensor) -> Tensor:
@@ -29,7 +28,7 @@ class Optimiser:
         def sides(named: tuple[str, Tensor]) -> tuple[int, ...]:
             """The rows and columns of a hidden matrix or convolution, and nothing for a weight that Adam moves."""
             name, weight = named
-            hidden = weight.ndim == 4 and min(weight.shape[:2]) > 2 and not name.startswith(("stem.", "head."))
+            hidden = weight.ndim == 4 and min(weight.shape[:2]) > 2 and not re.search(r"\b(stem|head)\.", name)
             return (len(weight), weight[0].numel()) if hidden and schedule.method == "muon" else ()
 
         named = sorted(model.named_parameters(), key=sides)
@@ -45,28 +44,34 @@ class Optimiser:
             if shape:
                 self.stacks.append((slice(start, end), shape))
 
-    def averaged(self) -> dict[str, Tensor]:
-        parts = self.state["average"].split([p.numel() for p in self.parameters])
+    def unflatten(self, name: str) -> dict[str, Tensor]:
+        """One of the state's vectors, by the parameters' names."""
+        parts = self.state[name].split([p.numel() for p in self.parameters])
         return {name: part.view_as(p) for name, part, p in zip(self.names, parts, self.parameters, strict=True)}
 
-    def step(self, loss: Tensor, count: int, share: float) -> None:
+    def gradient(self, loss: Tensor) -> Tensor:
+        return torch.cat([g.flatten() for g in torch.autograd.grad(loss, self.parameters, materialize_grads=True)])
+
+    def step(self, gradient: Tensor, count: int, share: float) -> None:
         """Make update number `count`, from 1, with `share` of the budget spent."""
         schedule, state = self.schedule, self.state
-        gradient = torch.cat([g.flatten() for g in torch.autograd.grad(loss, self.parameters)])
         norm, usual = gradient.norm(), state["usual_norm"]
-        kept = norm if count <= 20 else norm.clamp(max=2 * usual)  # One odd batch must not undo the run.
+        if schedule.clip is None:  # One odd batch must not undo the run.
+            kept = norm if count <= 20 else norm.clamp(max=2 * usual)
+        else:
+            kept = norm.clamp(max=schedule.clip or math.inf)
         usual.lerp_(kept, max(1 / count, 0.02))
-        update = self._direction(gradient.mul_(kept / (norm + 1e-20)), count)
-        rate = schedule.rate * min(count / (schedule.warmup + 1), 1) * (1 - share)
+        update, rate = self._direction(gradient.mul_(kept / (norm + 1e-20)), count), schedule.rate_at(count, share)
         state["values"].sub_(update.addcmul_(state["values"], self.decays, value=schedule.weight_decay), alpha=rate)
         state["average"].lerp_(state["values"], max(1 - schedule.average, 10 / (count + 9)))
 
     def _direction(self, gradient: Tensor, count: int) -> Tensor:
-        momentum, variance = self.state["momentum"], self.state["variance"]
-        momentum.lerp_(gradient, 1 - _MOMENTUM)
-        variance.lerp_(gradient * gradient, 1 - _VARIANCE)
-        update = (momentum / variance.sqrt().add_(1e-12)).mul_(math.sqrt(1 - _VARIANCE**count) / (1 - _MOMENTUM**count))
+        momentum, variance, (first, second) = self.state["momentum"], self.state["variance"], self.schedule.betas
+        momentum.lerp_(gradient, 1 - first)
+        variance.lerp_(gradient * gradient, 1 - second)
+        spread = (variance / (1 - second**count)).sqrt_().add_(self.schedule.epsilon)
+        update = (momentum / spread).div_(1 - first**count)
         for span, shape in self.stacks:  # Scaled to the usual size of Adam's step, so that one rate serves both.
-            ahead = gradient[span].lerp(momentum[span], _MOMENTUM).view(-1, *shape)
+            ahead = gradient[span].lerp(momentum[span], first).view(-1, *shape)
             update[span] = orthogonalise(ahead).flatten() * (0.2 * math.sqrt(max(shape)))
         return update

@@ -1,22 +1,14 @@
 """Training pairs: crops degraded as the Gaussian benchmark does it, or as real cameras do."""
 
 import math
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rawlift.models.uddsformer import UDDSFormer
 from rawlift.sensor.degradation import Camera, add_noise, downscale, mosaic, unprocess
-from rawlift.sensor.stabilise import Stabiliser
-from rawlift.training.crops import Crops
-from rawlift.training.recipe import Degradation, Recipe
-
-_CHUNK_PIXELS = 2**18  # Output pixels made at once: enough to hide Python's overhead, few enough to stay in cache.
+from rawlift.training.recipe import Degradation
 
 
 class Pairs(NamedTuple):
@@ -26,13 +18,6 @@ class Pairs(NamedTuple):
     read: Tensor
     view: Tensor
     """(batch, 3, 3), which turns an error into the one that shows after white balance and the colour matrix."""
-
-
-class Batch(NamedTuple):
-    packed: Tensor
-    target: Tensor
-    weight: Tensor
-    """`Pairs.view`, scaled so that clean and noisy samples count about alike."""
 
 
 class Dice:
@@ -106,32 +91,3 @@ def camera_pairs(photos: Tensor, scale: int, settings: Degradation, dice: Dice) 
     view = camera.matrix.inverse() * camera.gains.view(-1, 1, 3).sqrt()
     view *= math.sqrt(3) / torch.linalg.matrix_norm(view, keepdim=True)
     return Pairs(noisy, clean.mul_(boost).clamp_(max=1), shot * error, read * error, view)
-
-
-def batches(crops: Crops, model: UDDSFormer, recipe: Recipe, first: int, device: torch.device) -> Generator[Batch]:
-    """The batches from step `first` on, made ahead in another thread. Each depends on the seed and its step alone."""
-    size = recipe.data.batch
-    steps = max(_CHUNK_PIXELS // (size * crops.side**2), math.ceil(8 / size))
-
-    def chunk(index: int) -> list[Batch]:
-        random = np.random.default_rng([recipe.seed, 1, index])
-        generator = torch.Generator(device).manual_seed(int(random.integers(2**62)))
-        total, parts = steps * size, []
-        cameras = int(total * recipe.noise.camera + random.random())
-        for degrade, count in ((camera_pairs, cameras), (gaussian_pairs, total - cameras)):
-            if count:
-                photos = torch.from_numpy(crops.take(count, random)).to(device) / 255
-                noisy, clean, shot, read, view = degrade(photos, model.scale, recipe.noise, Dice(count, generator))
-                weight = view / (Stabiliser.for_noise(shot, read).sigma[:, 0] + 0.01).sqrt()
-                parts.append((model.encode(noisy, shot, read), model.encode_target(clean, shot, read), weight))
-        tensors = [torch.cat(halves) for halves in zip(*parts, strict=True)]
-        return [Batch(*(tensor[step::steps] for tensor in tensors)) for step in range(steps)]
-
-    index, skipped = divmod(first, steps)
-    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as pool:
-        coming = pool.submit(chunk, index)
-        while True:
-            index += 1
-            ready, coming = coming.result(), pool.submit(chunk, index)
-            yield from ready[skipped:]
-            skipped = 0

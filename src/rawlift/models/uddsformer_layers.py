@@ -5,35 +5,7 @@ from torch import Tensor, nn
 
 from rawlift import ops
 from rawlift.models.config import Config
-
-
-class Conv(nn.Conv2d):
-    """base + conv(x), on GELU(x) if asked. At size 1 it is a linear layer."""
-
-    bias: nn.Parameter
-
-    def __init__(self, inputs: int, outputs: int, size: int = 1, *, gelu: bool = False, exact: bool = False) -> None:
-        super().__init__(inputs, outputs, size, padding=size // 2)
-        self.gelu, self.exact = gelu, exact
-        nn.init.zeros_(self.bias)
-
-    def forward(self, x: Tensor, base: Tensor | None = None) -> Tensor:
-        return ops.conv(x, self.weight, self.bias, base, gelu=self.gelu, exact=self.exact)
-
-
-class Depthwise(nn.Conv2d):
-    bias: nn.Parameter
-
-    def __init__(self, width: int, size: int) -> None:
-        super().__init__(width, width, size, padding=size // 2, groups=width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return ops.depthwise(x, self.weight, self.bias)
-
-
-class Norm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        return ops.layer_norm(x, self.weight, self.bias)
+from rawlift.models.parts import Conv, Norm, PositionBias, depthwise, linear
 
 
 class OffsetBranch(nn.Module):
@@ -41,7 +13,7 @@ class OffsetBranch(nn.Module):
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
-        self.depthwise, self.norm, self.project = Depthwise(width, size), Norm(width), Conv(width, 2, gelu=True)
+        self.depthwise, self.norm, self.project = depthwise(width, size), Norm(width), Conv(width, 2, gelu=True)
         nn.init.zeros_(self.project.weight)
 
     def forward(self, x: Tensor, base: Tensor | None = None) -> Tensor:
@@ -53,21 +25,28 @@ class AttentionBlock(nn.Module):
 
     def __init__(self, width: int, config: Config, shifted: bool) -> None:
         super().__init__()
-        self.window, self.reach, self.shift = config.window, config.reach, config.window // 2 * shifted
-        self.norm, self.near, self.far = Norm(width), OffsetBranch(width, 3), OffsetBranch(width, 7)
-        self.queries, self.pairs, self.project = Conv(width, width), Conv(width, 2 * width), Conv(width, width)
-        self.position_bias = nn.Parameter(torch.zeros(2, width // config.head_width, 2 * config.window - 1))
-        hidden = config.mlp_ratio * width
-        self.mlp_norm, self.expand, self.contract = Norm(width), Conv(width, hidden), Conv(hidden, width, gelu=True)
-        for layer in (self.queries, self.pairs, self.project, self.expand, self.contract):
-            nn.init.normal_(layer.weight, std=0.02)
+        self.config, self.windows = config, ops.Windows(config.window, shift=config.window // 2 * shifted)
+        heads, hidden, self.norm = width // config.head_width, config.mlp_ratio * width, Norm(width)
+        if config.deformable:
+            self.near, self.far = OffsetBranch(width, 3), OffsetBranch(width, 7)
+        self.queries, self.pairs, self.project = linear(width, width), linear(width, 2 * width), linear(width, width)
+        if config.directional:
+            self.position_bias = nn.Parameter(torch.zeros(2, heads, 2 * config.window - 1))
+        else:
+            self.position = PositionBias(heads, self.windows)
+        self.mlp_norm, self.expand, self.contract = Norm(width), linear(width, hidden), linear(hidden, width, gelu=True)
+
+    def _attend(self, queries: Tensor, pairs: Tensor) -> Tensor:
+        if not self.config.directional:
+            return ops.window_attention(queries, pairs, self.position(), self.windows)
+        position = torch.arange(self.config.window, device=self.position_bias.device)
+        bias = self.position_bias[..., position[:, None] - position + self.config.window - 1]
+        return ops.attention(queries, pairs, bias, self.windows.shift)
 
     def forward(self, x: Tensor) -> Tensor:
         u = self.norm(x)
-        pairs = self.pairs(ops.sample(u, self.far(u, self.near(u)), self.reach))
-        position = torch.arange(self.window, device=self.position_bias.device)
-        bias = self.position_bias[..., position[:, None] - position + self.window - 1]
-        x = self.project(ops.attention(self.queries(u), pairs, bias, self.shift), x)
+        pairs = self.pairs(ops.sample(u, self.far(u, self.near(u)), self.config.reach) if self.config.deformable else u)
+        x = self.project(self._attend(self.queries(u), pairs), x)
         return self.contract(self.expand(self.mlp_norm(x)), x)
 
 
@@ -88,10 +67,10 @@ class LocalAttentionUpsampler(nn.Module):
         self.factor, guide = factor, max(width // 2, 1)
         self.values, self.alpha = Conv(width, width, 3), nn.Parameter(torch.tensor(0.1))
         self.guide = nn.Sequential(Conv(width, guide, 3), Conv(guide, guide, 3, gelu=True), Conv(guide, 9, gelu=True))
-        self.refine = nn.Sequential(Depthwise(width, 3), Conv(width, width))
+        self.refine = nn.Sequential(depthwise(width, 3), Conv(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        values = ops.conv(x, self.alpha * self.values.weight, self.alpha * self.values.bias)
+        values = self.values(x, gain=self.alpha)
         x = ops.enlarge(x, self.factor)
         return ops.relu(self.refine(ops.reassemble(values, self.guide(x), x, self.factor)))
 
