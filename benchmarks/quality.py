@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 import rawlift
 from benchmarks.timing import table
 from rawlift.analysis.protocols import Protocol, score
-from rawlift.files.pictures import find_photos, read_photo
+from rawlift.files.datasets import find_photos
+from rawlift.files.pictures import read_photo
 from rawlift.models.catalogue import shipped
 
 Photos = list[NDArray[Any]]

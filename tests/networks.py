@@ -2,8 +2,9 @@
 
 import torch
 
+from rawlift.models.cfat_config import CFATConfig
 from rawlift.models.config import Config, Group
-from rawlift.models.uddsformer import UDDSFormer
+from rawlift.models.presets import build
 
 CONFIGS = {
     "v3": Config(groups=(Group("aa", 32, 1), Group("a", 32, 2))),
@@ -14,13 +15,18 @@ CONFIGS = {
         groups=(Group("ca", 48, 2), Group("cc", 12, 2)), upsampler="shuffle", noise="none", skip=True
     ),
     "no kernel": Config(groups=(Group("aa", 16, 2),), window=4),
+    "ablated": Config(
+        groups=(Group("aa", 16, 2), Group("a", 16, 2)), deformable=False, directional=False, lau=(False,)
+    ),
+    "pipeline": Config(groups=(Group("a", 16, 1, "raw"), Group("c", 8, 2, "rgb"), Group("a", 16, 2))),
 }
+SMALL_CFAT = CFATConfig(2, 16, 2, "ds", "rt", (2, 6), 4, 4, gate_squeeze=4, alpha=0.5, beta=1, drop_path=0, skip=True)
 
 
 def stirred(config):
     """A network with no weight left at zero, so that every part shows in the result."""
     torch.manual_seed(0)
-    model = UDDSFormer(config)
+    model = build(config)
     with torch.no_grad():
         for weight in model.parameters():
             weight += 0.03 * torch.randn_like(weight)

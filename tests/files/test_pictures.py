@@ -5,7 +5,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from rawlift import InputError
-from rawlift.files.pictures import find_photos, read_photo
+from rawlift.files.datasets import find_photos
+from rawlift.files.pictures import read_photo
 
 PIXELS = np.random.default_rng(0).integers(0, 65536, (6, 9, 3), dtype=np.uint16)
 

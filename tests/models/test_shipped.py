@@ -9,13 +9,15 @@ from skimage import data
 
 import rawlift
 from rawlift.analysis.protocols import Protocol
-from rawlift.files.settings import read_settings, validate_settings
+from rawlift.files.datasets import Photo
+from rawlift.files.settings import validate_settings
 from rawlift.models.catalogue import describe_weights, shipped
 from rawlift.ops import use_backend
 from rawlift.pipeline import devices
 from rawlift.sensor.bayer import channels
 from rawlift.sensor.noise import CAMERA_NOISE
 from rawlift.training.recipe import Recipe
+from rawlift.training.study import read_recipes
 
 
 @pytest.fixture(scope="module", params=[f"{family}-x{scale}" for family in ("fast", "best") for scale in (1, 2, 4)])
@@ -36,7 +38,7 @@ def test_the_recipe_is_the_one_recorded(name, request):
     record = describe_weights(name)["training"]
     while record:
         recorded = validate_settings(record["recipe"], Recipe)
-        assert recorded == read_settings(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml", Recipe)
+        assert {"": recorded} == read_recipes(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml")
         assert record["steps"] == recorded.steps
         record = record["start"]
 
@@ -64,11 +66,11 @@ def test_tiles_agree_with_the_whole(model, monkeypatch):
 
 @pytest.mark.parametrize("brightness", [1, 0.12])
 def test_bfloat16_loses_nothing_that_shows(model, brightness):
-    protocol, photo = Protocol.named("low"), (data.astronaut()[64:256, 128:320] * 257.0 * brightness).astype(np.uint16)
-    mosaic, clean = protocol.degrade(photo, model.scale, torch.Generator().manual_seed(0))
+    protocol, photo = Protocol("low"), (data.astronaut()[64:256, 128:320] * 257.0 * brightness).astype(np.uint16)
+    mosaic, noise, clean, _ = protocol.trial(Photo("", photo), model.scale, torch.Generator().manual_seed(0))
     scores = []
     for backend in ("plain", "bfloat16"):
         with use_backend(backend):
-            result = rawlift.restore(mosaic[0, 0].numpy(), noise=protocol.noise, model=model)
+            result = rawlift.restore(mosaic, noise=noise, model=model)
         scores.append(psnr(result, clean[0].permute(1, 2, 0).numpy()))
     assert scores[0] - scores[1] < 0.02

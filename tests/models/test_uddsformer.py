@@ -62,8 +62,19 @@ def test_malvar_is_exact_on_ramps():
     torch.testing.assert_close(malvar(ramp[None, None])[0, :, 2:-2, 2:-2], ramp[2:-2, 2:-2].expand(3, -1, -1))
 
 
-def test_v4_is_within_the_papers_size():
-    assert 0.7e6 < sum(p.numel() for p in rawlift.create_model("uddsformer-v4", scale=2).parameters()) <= 0.81e6
+@torch.no_grad()
+def test_each_stage_of_a_pipeline_gets_the_prediction_before_it():
+    model = stirred(CONFIGS["pipeline"])
+    raw, small, large = model.predictions(torch.rand(1, 5, 16, 16))
+    assert [x.shape[1:] for x in (raw, small, large)] == [(4, 16, 16), (3, 32, 32), (3, 64, 64)]
+    assert torch.equal(model.later[0](raw), small)
+    assert torch.equal(model.later[1](small), large)
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 16, 16), (1, 5, 12, 16)])
+def test_a_tensor_that_does_not_fit_is_named(shape):
+    with pytest.raises(rawlift.UsageError, match="5 channels and sides that are multiples of 8"):
+        stirred(CONFIGS["v3"])(torch.rand(shape))
 
 
 def test_an_unknown_architecture_is_named():

@@ -14,7 +14,16 @@ from rawlift.analysis.metrics import luma
 from rawlift.errors import InputError, require
 from rawlift.files.datasets import Photo
 from rawlift.files.pictures import through_jpeg
-from rawlift.sensor.degradation import Camera, add_noise, downscale, draw_noise, mosaic, render, unprocess
+from rawlift.sensor.degradation import (
+    Camera,
+    add_noise,
+    downscale,
+    downscale_8_bit,
+    draw_noise,
+    mosaic,
+    render,
+    unprocess,
+)
 from rawlift.sensor.noise import CAMERA_NOISE, Noise
 
 SMALLEST = 32
@@ -100,7 +109,7 @@ class Protocol:
     def _picture(self, photo: Photo, scale: int) -> Trial:
         sides = [side // scale for side in photo.pixels.shape] if photo.small is None else photo.small.shape
         clean = as_batch(photo.pixels[: sides[0] * scale, : sides[1] * scale])
-        small = as_bytes(downscale(clean, scale) if photo.small is None else as_batch(photo.small))
+        small = as_bytes(downscale_8_bit(clean, scale) if photo.small is None else as_batch(photo.small))
         small = through_jpeg(small, int(self.name[4:])) if self.name.startswith("jpeg") else small
         return Trial(small / np.float32(255), Noise(0.0, 0.0), clean)
 

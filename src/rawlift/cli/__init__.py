@@ -9,8 +9,11 @@ import typer
 from rawlift.cli.compare import compare
 from rawlift.cli.develop import develop
 from rawlift.cli.evaluate import evaluate
+from rawlift.cli.export import export
 from rawlift.cli.info import info
+from rawlift.cli.inspect import inspect
 from rawlift.cli.models import models
+from rawlift.cli.quantize import quantize
 from rawlift.cli.simulate import simulate
 from rawlift.cli.terminal import muting_native_code, say, showing_log
 from rawlift.cli.train import train
@@ -31,6 +34,9 @@ app.command()(models)
 app.command()(simulate)
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(inspect)
+app.command()(quantize)
+app.command()(export)
 
 
 @app.callback(invoke_without_command=True)

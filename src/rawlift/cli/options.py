@@ -88,3 +88,11 @@ def capture_options(
     if dark_frame and not dark_frame.is_file():
         raise UsageError(f"{dark_frame}: no such dark frame")
     return Options(sensor, strength, rect, dark_frame, keep_hot_pixels)
+
+
+def pair(text: str, flag: str, separator: str) -> tuple[int, int]:
+    try:
+        first, second = map(int, text.lower().replace("\N{MULTIPLICATION SIGN}", "x").split(separator))
+    except ValueError:
+        raise UsageError(f"{flag} takes two whole numbers, as in 640{separator}480, not {text!r}") from None
+    return first, second

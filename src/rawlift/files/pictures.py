@@ -1,6 +1,7 @@
 """Reading ordinary pictures."""
 
 import io
+import itertools
 import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image, ImageCms, UnidentifiedImageError
 
 from rawlift.errors import InputError
 from rawlift.files.limits import check_size
@@ -20,6 +21,7 @@ from rawlift.files.tiff import Code, Tiff
 from rawlift.sensor.geometry import upright
 
 PHOTO_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".ppm", ".pgm", ".avif"})
+_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _FORMATS = ["PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM", "AVIF"]
 
 
@@ -36,6 +38,13 @@ class Picture:
 def read_picture(path: str | Path) -> Picture:
     try:
         data = Path(path).read_bytes()
+        if data[:4] in _TIFF_STARTS:
+            with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+                page = tiff.pages.first
+                if page.bitspersample == 16 and page.photometric in (0, 1, 2):  # Pillow has only some of these layouts.
+                    check_size(page.imagewidth, page.imagelength)
+                    pixels = upright(_deep_pixels(page), page.tags.valueof(Code.Orientation, 1))
+                    return _described(pixels, Look(page.iccprofile or b""), Tiff(data), b"", _pages(tiff))
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             check_size(*image.size)
             return _decode(image, data)
@@ -53,13 +62,10 @@ def read_photo(path: str | Path) -> NDArray[Any]:
 
 def _decode(image: Image.Image, data: bytes) -> Picture:
     look, info = Look(image.info.get("icc_profile") or b""), image.info
-    tags = Image.Image.getexif(image)  # A PNG's own method would decode it.
     if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
         chunks, pixels = _png_chunks(data), imagecodecs.png_decode(data)
         look = look._replace(chunks={name: chunks[name] for name in _PNG_COLOUR if name in chunks})
         info = {"exif": chunks.get(b"eXIf", b"")} | info
-    elif image.format == "TIFF" and image.mode != "CMYK" and 16 in np.ravel(tags.get(Code.BitsPerSample, 8)):
-        pixels = _deep_tiff(data)
     elif image.mode in ("I", "F"):
         raise InputError("holds neither 8-bit nor 16-bit samples")
     else:
@@ -72,15 +78,24 @@ def _decode(image: Image.Image, data: bytes) -> Picture:
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data))
         look = look._replace(lossy=data.startswith(b"\xff\xd8") or (image.format == "WEBP" and _is_lossy_webp(data)))
-    is_tiff = data[:2] in (b"II", b"MM")
-    exif = Tiff(data if is_tiff else info.get("exif", b"").removeprefix(b"Exif\0\0"))
-    # Pillow turns a TIFF upright as it loads it, and then drops the tag.
-    orientation = tags.get(ExifTags.Base.Orientation, 1) if is_tiff else exif.root.integer(Code.Orientation) or 1
+    if data[:4] in _TIFF_STARTS:  # Pillow has turned it upright.
+        with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+            return _described(np.atleast_3d(pixels), look, Tiff(data), b"", _pages(tiff))
+    exif = Tiff(info.get("exif", b"").removeprefix(b"Exif\0\0"))
+    frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # A JPEG's others are previews and maps.
+    pixels = upright(np.atleast_3d(pixels), exif.root.integer(Code.Orientation))
+    return _described(pixels, look, exif, info.get("xmp", b""), frames)
+
+
+def _described(pixels: NDArray[Any], look: Look, exif: Tiff, xmp: bytes, frames: int) -> Picture:
     metadata, space = tiff_metadata(exif), exif.child(exif.root, Code.Exif).integer(Code.ColorSpace)
-    metadata = replace(metadata, xmp=metadata.xmp if is_tiff else info.get("xmp", b""))
-    metadata = metadata.rendered(srgb=space == 1 if space else not look.profile)
-    frames = 1 if look.lossy and image.format != "WEBP" else getattr(image, "n_frames", 1)  # A JPEG's others are aids.
-    return Picture(upright(np.atleast_3d(pixels), orientation), look, metadata, frames)
+    metadata = replace(metadata, xmp=xmp or metadata.xmp).rendered(srgb=space == 1 if space else not look.profile)
+    return Picture(pixels, look, metadata, frames)
+
+
+def _pages(tiff: tifffile.TiffFile) -> int:
+    """Previews do not count."""
+    return sum(not page.aspage().is_reduced for page in itertools.islice(tiff.pages, 100))
 
 
 _PNG_COLOUR = b"cICP", b"sRGB", b"gAMA", b"cHRM"
@@ -103,10 +118,8 @@ def _is_lossy_webp(data: bytes) -> bool:
     return data[start + 3 : start + 4] == b" "
 
 
-def _deep_tiff(data: bytes) -> NDArray[np.uint16]:
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
-        page = tiff.pages.first
-        pixels = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray())
+def _deep_pixels(page: tifffile.TiffPage) -> NDArray[np.uint16]:
+    pixels = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray())
     if pixels.dtype != np.uint16:
         raise InputError("holds signed or floating-point samples")
     colours, extra = 3 if page.photometric == 2 else 1, next(iter(page.extrasamples), 0)

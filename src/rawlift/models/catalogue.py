@@ -14,6 +14,11 @@ def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_FOLDER.glob("*.safetensors"))}
 
 
+def member(name: str) -> str:
+    """A family's smallest scale, or else the name itself."""
+    return f"{name.lower()}-x{FAMILIES[name.lower()][0]}" if name.lower() in FAMILIES else name
+
+
 def find_weights(name: str | Path) -> Path:
     """The file that a shipped name or a path stands for."""
     if isinstance(name, str) and name.lower() in shipped():

@@ -82,4 +82,4 @@ class PositionBias(nn.Module):
             for side in (False, True)
         )
         rows = queries[:, :, None] - keys[:, None] + self.table.shape[1] // 2
-        return self.table.index_select(1, rows.flatten()).unflatten(1, rows.shape).transpose(0, 1)
+        return self.table.index_select(1, rows.flatten()).view(-1, *rows.shape).transpose(0, 1)

@@ -16,6 +16,7 @@ from rawlift.models.uddsformer_layers import AttentionBlock, ConvUnit, LocalAtte
 from rawlift.ops.fuse import fuse
 
 _CHANNELS = {"raw": 4, "rgb": 3}
+_CONTEXT_GAIN = 4  # In low precision, the level and the noise share a grid with the detail, whose range is wider.
 
 
 def _units(group: Group, config: Config) -> nn.Sequential:
@@ -89,12 +90,18 @@ class UDDSFormer(RawNetwork, Stage):
     def predictions(self, packed: Tensor) -> list[Tensor]:
         """That of each stage. Each feeds the next, so the last one's gradient reaches them all."""
         config, (channels, height, width) = self.config, packed.shape[1:]
-        if not torch.compiler.is_exporting() and (
+        if not torch.jit.is_tracing() and (
             channels != config.inputs or height % config.multiple or width % config.multiple
         ):
             rule = f"{config.inputs} channels and sides that are multiples of {config.multiple}"
             raise UsageError(f"the network takes {rule}; rawlift.restore takes any mosaic")
         return list(itertools.accumulate(self.later, lambda x, stage: stage(x), initial=self._first(packed)))
+
+    @torch.no_grad()
+    def adapt_float_weights(self) -> None:
+        """Call this once, after copying a full-precision network's weights into one of low precision."""
+        if self.config.noise == "stabilised":
+            self.stem.weight[:, 4:] /= _CONTEXT_GAIN
 
     def _first(self, packed: Tensor) -> Tensor:
         features, samples = packed, packed[:, :4]
@@ -105,7 +112,9 @@ class UDDSFormer(RawNetwork, Stage):
             sigma, bend = packed[:, 4:5], packed[:, 5:]
             unit = 2 * sigma[:, :, :1, :1] + 0.03
             level = _blur(samples)
-            features = torch.cat([(samples - level) / unit, 2 * level - 1, 6 * sigma / unit - 1.5, bend - 0.5], 1)
+            context = [2 * level - 1, 6 * sigma / unit - 1.5, bend - 0.5]
+            context = [_CONTEXT_GAIN * each for each in context] if self.config.bits else context
+            features = torch.cat([(samples - level) / unit, *context], 1)
         if not self.config.skip:
             return fuse(self, self.shuffled, features) * unit
         return fuse(self, self._corrected, features, samples / unit).mul_(unit)

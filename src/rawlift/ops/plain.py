@@ -27,10 +27,10 @@ def conv(
     repeat: bool = False,
 ) -> Tensor:
     """base + conv(x), on GELU(x) if asked. Edges are zero unless they `repeat`; `exact` forbids half precision."""
-    reach = weight.shape[-1] // 2
+    reach = int(weight.shape[-1]) // 2
     x = F.gelu(x) if gelu else x
     x, padding = (_repeat_edges(x, reach), 0) if repeat else (x, reach)
-    if exact:
+    if exact and not x.is_meta and torch.is_autocast_enabled(x.device.type):
         with torch.autocast(x.device.type, enabled=False):
             out = F.conv2d(x.to(weight.dtype), weight, bias, padding=padding)
     else:
@@ -39,12 +39,12 @@ def conv(
 
 
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.conv2d(x, weight, bias, padding=weight.shape[-1] // 2, groups=x.shape[1])
+    return F.conv2d(x, weight, bias, padding=int(weight.shape[-1]) // 2, groups=len(weight))
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Over channels."""
-    return F.layer_norm(x.permute(0, 2, 3, 1), weight.shape, weight, bias).permute(0, 3, 1, 2)
+    return F.layer_norm(x.permute(0, 2, 3, 1), [len(weight)], weight, bias).permute(0, 3, 1, 2)
 
 
 def sample(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
@@ -60,15 +60,15 @@ def sample(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
 
 def _attend_along_rows(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, shift: int) -> Tensor:
     """On (batch, row, column, channel) tensors."""
-    (batch, height, width, channels), (heads, window, _) = q.shape, bias.shape
+    (batch, height, width, _), (heads, window, channels) = q.shape, map(int, (*bias.shape[:2], q.shape[3]))
     q, k, v = (
         (t.roll(-shift, 2) if shift else t).reshape(-1, window, heads, channels // heads).transpose(1, 2)
         for t in (q, k, v)
     )
-    logits = q @ k.mT * (channels // heads) ** -0.5 + bias
+    logits = q @ k.transpose(2, 3) * (channels // heads) ** -0.5 + bias
     if shift:
         wrapped = (torch.arange(width, device=q.device) >= width - shift).view(-1, 1, window)
-        mask = torch.where(wrapped.mT == wrapped, 0.0, _BLOCKED).to(logits.dtype)
+        mask = torch.where(wrapped.transpose(1, 2) == wrapped, 0.0, _BLOCKED).to(logits.dtype)
         logits = (logits.reshape(-1, width // window, heads, window**2) + mask.view(-1, 1, window**2)).view_as(logits)
     out = (logits.softmax(-1) @ v).transpose(1, 2).reshape(batch, height, width, channels)
     return out.roll(shift, 2) if shift else out
@@ -79,7 +79,7 @@ def attention(queries: Tensor, pairs: Tensor, bias: Tensor, shift: int) -> Tenso
 
     `pairs` holds the keys, then the values. `bias` is (2, heads, window, window), for columns and then rows.
     """
-    q, k, v = (t.permute(0, 2, 3, 1) for t in (queries, *pairs.chunk(2, 1)))
+    q, k, v = (t.permute(0, 2, 3, 1) for t in (queries, *pairs.split(int(queries.shape[1]), 1)))
     down = _attend_along_rows(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), bias[0], shift)
     return (_attend_along_rows(q, k, v, bias[1], shift) + down.transpose(1, 2)).permute(0, 3, 1, 2)
 
@@ -89,15 +89,16 @@ def window_attention(queries: Tensor, pairs: Tensor, bias: Tensor, windows: Wind
 
     `bias` is (kinds, heads, queries, keys), and consecutive windows take the kinds in turn.
     """
-    (batch, channels, height, width), (kinds, heads, tokens, _) = queries.shape, bias.shape
+    (batch, _, height, width), channels = queries.shape, int(queries.shape[1])
+    kinds, heads, tokens, keys = map(int, bias.shape)
     depth = channels // heads
     q, k, v = (
-        partition(t, windows, keys=i > 0).flatten(0, 1).unflatten(2, (heads, depth)).transpose(1, 2)
-        for i, t in enumerate((queries, *pairs.chunk(2, 1)))
+        partition(t, windows, keys=i > 0).reshape(-1, keys if i else tokens, heads, depth).transpose(1, 2)
+        for i, t in enumerate((queries, *pairs.split(channels, 1)))
     )
     if windows.lead:  # Four more channels add the mask within the product, so no dense mask is ever built.
         rows, columns = ((torch.arange(n, device=q.device) < windows.lead).to(q.dtype) for n in (height, width))
-        wrapped = torch.stack(torch.broadcast_tensors(rows[:, None], columns))[None]
+        wrapped = torch.stack([rows[:, None].expand(height, width), columns.expand(height, width)])[None]
         sides = partition(torch.cat([wrapped, 1 - wrapped], 1), windows).repeat(batch, 1, 1, 1)
         sides = sides.flatten(0, 1)[:, None].expand(-1, heads, -1, -1)
         q, k, v = torch.cat([q, sides], 3), torch.cat([k, _BLOCKED * (1 - sides)], 3), F.pad(v, (0, 4))

@@ -62,9 +62,9 @@ def partition(x: Tensor, windows: Windows, keys: bool = False) -> Tensor:
         (torch.arange(0, side, windows.period, device=x.device)[:, None] + along + windows.lead) % (side + 2 * margin)
         for side, along in zip((height, width), _tensor(offsets.reshape(-1, 2).T + margin, x), strict=True)
     )
-    tokens = (F.pad(x, (margin,) * 4) if margin else x).flatten(2).mT
+    tokens = (F.pad(x, (margin,) * 4) if margin else x).flatten(2).transpose(1, 2)
     chosen = tokens.index_select(1, (rows[:, None] * (width + 2 * margin) + columns).flatten())
-    return chosen.unflatten(1, (-1, offsets.shape[1]))
+    return chosen.reshape(x.shape[0], -1, offsets.shape[1], x.shape[1])
 
 
 def merge(tokens: Tensor, windows: Windows, height: int, width: int) -> Tensor:
@@ -76,7 +76,8 @@ def merge(tokens: Tensor, windows: Windows, height: int, width: int) -> Tensor:
     )
     start = (rows // period * (period * width))[:, None] + columns // period * period**2
     place = within.index_select(0, ((rows % period * period)[:, None] + columns % period).flatten())
-    return tokens.flatten(1, 2).index_select(1, start.flatten() + place).mT.unflatten(2, (height, width))
+    chosen = tokens.flatten(1, 2).index_select(1, start.flatten() + place)
+    return chosen.transpose(1, 2).reshape(tokens.shape[0], tokens.shape[3], height, width)
 
 
 def _tensor(values: NDArray[np.int64], like: Tensor) -> Tensor:

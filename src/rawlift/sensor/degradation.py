@@ -81,14 +81,21 @@ def render(linear: Tensor, camera: Camera) -> Tensor:
     return _transform(camera.matrix.inverse(), (linear * camera.gains).clamp(0, 1)).clamp(1e-8, 1) ** (1 / 2.2)
 
 
-def resize(image: Tensor, up: int = 1, down: int = 1) -> Tensor:
+def resize(image: Tensor, up: int = 1, down: int = 1, axes: tuple[int, ...] = (2, 3)) -> Tensor:
     """MATLAB's bicubic resizing by up / down, antialiased. The sides must be multiples of `down`."""
+    size, inner = list(image.shape), [slice(None)] * 4
+    for axis in axes:
+        places = torch.arange(-2 * down, size[axis] + 2 * down, device=image.device) % (2 * size[axis])
+        image = image.index_select(axis, places.minimum(2 * size[axis] - 1 - places))
+        size[axis], inner[axis] = len(places) * up // down, slice(2 * up, -2 * up)
+    return F.interpolate(image, size[2:], mode="bicubic", antialias=True)[*inner]
+
+
+def downscale_8_bit(image: Tensor, scale: int) -> Tensor:
+    """As MATLAB reduces an 8-bit file: it rounds and clips after the columns, and again after the rows."""
     for axis in (2, 3):
-        side = image.shape[axis]
-        places = torch.arange(-2 * down, side + 2 * down, device=image.device) % (2 * side)
-        image = image.index_select(axis, places.minimum(2 * side - 1 - places))
-    size = [side * up // down for side in image.shape[2:]]
-    return F.interpolate(image, size, mode="bicubic", antialias=True)[:, :, 2 * up : -2 * up, 2 * up : -2 * up]
+        image = (255 * resize(image, down=scale, axes=(axis,)).clamp(0, 1) + 0.5).floor() / 255
+    return image
 
 
 def downscale(image: Tensor, scale: int) -> Tensor:

@@ -1,6 +1,6 @@
 """Choosing the grids of a low-precision network from the values that its convolutions see."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,8 @@ from rawlift.models.rounding import Rounding
 from rawlift.ops import use_backend
 
 _SAMPLE = 4096  # Values kept of each map.
+_GELU_FLOOR = 3.0  # GELU is as good as zero below minus this.
+_FACTORS = 1, 0.8, 0.63, 0.5
 _SHARES = torch.logspace(0, -1.2, 24)
 
 
@@ -34,31 +36,28 @@ def _best_share(values: Tensor, low: Tensor, high: Tensor, levels: int) -> Tenso
     return shares[torch.stack([error(share) for share in shares]).argmin(0)]
 
 
-def _span(samples: list[Tensor], top: int) -> Tensor:
-    """Each sample starts with its map's least and greatest value.
-
-    Those are rare, so they would win or lose the whole range by chance. Instead the rest choose it, and it is widened
-    towards them as far as the bits can afford: a clipped value spoils an edge, while a coarser grid only adds noise.
-    """
-    ends, values = torch.stack([sample[:2] for sample in samples]), torch.cat([sample[2:] for sample in samples])
-    low, high = ends.min().clamp(max=0), ends.max().clamp(min=0)
-    share = _best_share(values[None], low, high, top) ** (1 - top / 510)
-    # A short side, such as GELU's below zero, is kept whole.
-    return torch.stack([-low, high]).clamp(max=share * torch.maximum(-low, high))
+def _span(samples: list[Tensor], top: int, only_for_gelu: bool) -> Tensor:
+    """How far a grid should reach below and above zero. A short side, such as GELU's below zero, is kept whole."""
+    values = torch.cat(samples).clamp(min=-_GELU_FLOOR if only_for_gelu else -torch.inf)
+    low, high = values.min().clamp(max=0), values.max().clamp(min=0)
+    reach = _best_share(values[None], low, high, top) * torch.maximum(-low, high)
+    return torch.stack([-low, high]).clamp(max=reach)
 
 
-@torch.no_grad()
-def calibrate(model: Network, inputs: Iterable[Tensor]) -> None:
-    layers = {layer: layer.rounding for layer in convolutions(model).values() if isinstance(layer.rounding, Rounding)}
+def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tensor]) -> dict[Conv, Tensor]:
+    """In full precision. Each layer's spans are those that round its own input and output best."""
     seen: dict[Conv, tuple[list[Tensor], list[Tensor]]] = {layer: ([], []) for layer in layers}
-    generator = torch.Generator().manual_seed(0)
+    generator, before_gelu, latest = torch.Generator().manual_seed(0), set(), dict[Tensor, Conv]()
 
     def observe(layer: Conv, x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
-        x = F.gelu(x) if layer.gelu else x
+        if layer.gelu:
+            before_gelu.add(latest.get(x))
+            x = F.gelu(x)
         y = layer.product(x, layer.weight, layer.bias)
         for samples, values in zip(seen[layer], (x, y), strict=True):
-            chosen = torch.randint(values.numel(), (_SAMPLE,), generator=generator).to(values.device)
-            samples.append(torch.cat([values.amin()[None], values.amax()[None], values.take(chosen)]))
+            samples.append(values.take(torch.randint(values.numel(), (_SAMPLE,), generator=generator).to(x.device)))
+        latest.clear()
+        latest[y] = layer
         y = y if gain is None else gain * y
         return y if base is None else base + y
 
@@ -71,8 +70,30 @@ def calibrate(model: Network, inputs: Iterable[Tensor]) -> None:
     finally:
         for layer, rounding in layers.items():
             layer.rounding = rounding
+    return {
+        layer: torch.stack(
+            [_span(given, layers[layer].top, False), _span(made, layers[layer].top, layer in before_gelu)]
+        )
+        for layer, (given, made) in seen.items()
+    }
+
+
+@torch.no_grad()
+def calibrate(model: Network, inputs: Sequence[Tensor], loss: Callable[[], float]) -> None:
+    """What suits each layer alone may not suit the result, so `loss` chooses one more factor for all the spans."""
+    layers = {layer: layer.rounding for layer in convolutions(model).values() if isinstance(layer.rounding, Rounding)}
+    spans, limits = _observe(model, layers, inputs), {}
     for layer, rounding in layers.items():
         weight = layer.weight.flatten(1)
-        limit = weight.abs().amax(1, keepdim=True)
-        limit = limit.flatten() * _best_share(weight, -limit, limit, 2 * rounding.weight_top)
-        rounding.set_ranges(limit, torch.stack([_span(samples, rounding.top) for samples in seen[layer]]))
+        largest = weight.abs().amax(1, keepdim=True)
+        limits[layer] = largest.flatten() * _best_share(weight, -largest, largest, 2 * rounding.weight_top)
+
+    def apply(factor: float) -> None:
+        for layer, rounding in layers.items():
+            rounding.set_ranges(limits[layer], spans[layer].clamp(max=spans[layer].amax(1, keepdim=True) * factor))
+
+    def tried(factor: float) -> float:
+        apply(factor)
+        return loss()
+
+    apply(min(_FACTORS, key=tried))

@@ -111,8 +111,8 @@ class Run:
         state = self.optimiser.state
         if self._uncalibrated and self.team.rank == 0:
             with closing(batches(self.crops, self.model, self.recipe, 0, self.device)) as coming:
-                count = -(-_CALIBRATION_SAMPLES // self.recipe.data.batch)
-                calibrate(self.model, (batch.given for batch in islice(coming, count)))
+                some = list(islice(coming, -(-_CALIBRATION_SAMPLES // self.recipe.data.batch)))
+            calibrate(self.model, [batch.given for batch in some], lambda: sum(float(self._loss(b)) for b in some))
             for name in state.keys() & {"average", "best"}:
                 state[name].copy_(state["values"])
             if self.held_out:
@@ -128,17 +128,21 @@ class Run:
     def _predictions(self, given: Tensor) -> list[Tensor]:
         return self.model.predictions(given) if isinstance(self.model, UDDSFormer) else [self.model(given)]
 
-    def step(self, batch: Batch) -> Tensor:
-        """Learn from this process's share of a batch, and return its loss."""
-        recipe, team, progress, model = self.recipe, self.team, self.progress, self.model
-        batch = batch.part(team.rank, team.size)
-        torch.manual_seed((recipe.seed << 32) + progress.steps * team.size + team.rank)  # For stochastic depth.
+    def _loss(self, batch: Batch) -> Tensor:
+        recipe, model = self.recipe, self.model
         with half_precision(self.device):
             outputs = self._predict(batch.given)
         switches = recipe.task.switches(model.config) if recipe.task and isinstance(model, UDDSFormer) else [True]
         terms = zip(outputs, batch.targets, switches, strict=True)
-        losses = [loss_of(output.float(), target, batch.weight, recipe.loss) for output, target, on in terms if on]
-        loss = torch.stack(losses).sum()
+        return torch.stack(
+            [loss_of(y.float(), target, batch.weight, recipe.loss) for y, target, on in terms if on]
+        ).sum()
+
+    def step(self, batch: Batch) -> Tensor:
+        """Learn from this process's share of a batch, and return its loss."""
+        team, progress = self.team, self.progress
+        torch.manual_seed((self.recipe.seed << 32) + progress.steps * team.size + team.rank)  # For stochastic depth.
+        loss = self._loss(batch.part(team.rank, team.size))
         self.optimiser.step(team.average(self.optimiser.gradient(loss)), progress.steps + 1, self.share)
         progress.steps += 1
         return loss.detach()

@@ -39,7 +39,7 @@ def inherit(model: Network, parent: Network) -> None:
             tensor[tuple(map(slice, source.shape))] = source
 
 
-def _config(recipe: Recipe, inherited: Config | CFATConfig | None) -> Config | CFATConfig:
+def network_config(recipe: Recipe, inherited: Config | CFATConfig | None) -> Config | CFATConfig:
     config = recipe.model or recipe.cfat or inherited or Config()
     require(not inherited or type(inherited) is type(config), f"{recipe.start} is a network of the other family")
     if isinstance(config, Config):
@@ -52,7 +52,7 @@ def _config(recipe: Recipe, inherited: Config | CFATConfig | None) -> Config | C
         require(not recipe.task, "a [task] is for UDDSFormer")
         multiple = config.multiple
     require(recipe.data.crop % multiple == 0, f"crop must be a multiple of {multiple}")
-    return replace(config, bits=recipe.bits or config.bits)
+    return replace(config, bits=recipe.bits or config.bits or (inherited.bits if inherited else None))
 
 
 def starting_model(recipe: Recipe, folder: Path) -> tuple[UDDSFormer | CFAT, dict[str, Any] | None, bool]:
@@ -61,10 +61,12 @@ def starting_model(recipe: Recipe, folder: Path) -> tuple[UDDSFormer | CFAT, dic
     if recipe.start is not None:
         path = find_weights(recipe.start if recipe.start.lower() in shipped() else folder / recipe.start)
         parent, history = load_weights(path), describe_weights(path).get("training")
-    config = _config(recipe, parent.config if parent else None)
+    config = network_config(recipe, parent.config if parent else None)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         model = build(config)
     if parent:
         inherit(model, parent)
+        if isinstance(model, UDDSFormer) and config.bits and not parent.config.bits:
+            model.adapt_float_weights()
     return model, history, bool(config.bits) and (not parent or parent.config != config)

@@ -67,10 +67,10 @@ def made_photos(side: int, seed: int, count: int = 32) -> list[Photo]:
     """Stand-ins for photos: discs of all sizes that hide one another, as things in a scene do, under uneven light."""
     random, photos, fine = np.random.default_rng(seed), [], 2 * side
     for _ in range(count):
-        picture, usual, contrast = Image.new("RGB", (fine, fine)), np.array(_colour(random)), random.uniform(0.2, 1)
+        picture, usual, contrast = Image.new("RGB", (fine, fine)), np.array(_colour(random)), random.uniform(0.1, 0.8)
         draw = ImageDraw.Draw(picture)
         for radius in np.sort(random.uniform(1.5, 8) / np.sqrt(random.uniform(1e-5, 1, fine * fine // 60)))[::-1]:
-            colour = usual + contrast * (np.array(_colour(random)) - usual)
+            colour = (usual + contrast * (random.normal(0, 70) + random.normal(0, 15, 3))).clip(0, 255)
             draw.circle(random.uniform(0, fine, 2).tolist(), float(radius), tuple(colour.astype(int).tolist()))
         light = Image.fromarray(random.uniform(0.3, 1.3, (3, 3)).astype(np.float32)).resize((side, side))
         pixels = np.asarray(picture.resize((side, side))) * np.atleast_3d(light)

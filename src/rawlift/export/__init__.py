@@ -1,0 +1,1 @@
+"""ONNX files, their test vectors, and integer dumps."""
