@@ -5,6 +5,7 @@ import torch
 from networks import relative_error
 
 from rawlift import ops
+from rawlift.models.parts import Conv, add_rounding
 from rawlift.ops import plain
 from rawlift.ops.cpu import autograd
 from rawlift.ops.fuse import fuse
@@ -136,3 +137,23 @@ def test_settings_without_a_kernel_use_the_definition():
     maps, bias = (torch.randn(1, 4, 8, 16), torch.randn(1, 8, 8, 16)), torch.randn(2, 2, 4, 4)
     found = fuse(torch.nn.Module(), lambda *x: ops.attention(*x, bias, 2), *maps)
     assert torch.equal(found, plain.attention(*maps, bias, 2))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size", "bits"), [(8, 16, 1, "W8A8"), (10, 3, 3, "W8A8"), (3, 9, 3, "W4A6")]
+)
+@torch.no_grad()
+def test_products_of_bytes_match_the_simulation(inputs, outputs, size, bits):
+    torch.manual_seed(0)
+    layer, x, base = (
+        Conv(inputs, outputs, size, gelu=True),
+        torch.randn(1, inputs, 16, 96),
+        torch.randn(1, outputs, 16, 96),
+    )
+    add_rounding(layer, bits)
+    layer.bias.normal_(0, 0.1)
+    layer.rounding.set_ranges(layer.weight.abs().amax((1, 2, 3)), torch.tensor([[0.2, 2.5], [0.7, 0.9]]))
+    found = fuse(layer, lambda *maps: layer(*maps, -0.5), x, base)
+    levels = (found - layer(x, base, -0.5)).abs() / (0.5 * layer.rounding.grids()[1, 0])
+    assert levels.max() < 2.01  # A few values lie so near a tie that the shorter GELU moves them.
+    assert levels.mean() < 0.2

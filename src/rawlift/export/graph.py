@@ -83,8 +83,8 @@ def to_onnx(model: Network, x: Tensor, free: bool, plain_ops: bool) -> Any:
 def _with_shapes_folded(proto: Any) -> Any:
     """The optimiser would leave ConstantOfShape, from which every padding is worked out, and so all sizes after it."""
     optimiser, model = need("onnxscript.optimizer", "onnx"), need("onnx_ir", "onnx").from_proto(proto)
-    optimiser.optimize(model, should_fold=lambda node: node.op_type == "ConstantOfShape" or None)
-    return need("onnx_ir", "onnx").to_proto(model)
+    optimiser.fold_constants(model, should_fold=lambda node: node.op_type == "ConstantOfShape" or None)
+    return need("onnx_ir", "onnx").to_proto(optimiser.optimize(model))
 
 
 def _unshare_zero_points(graph: Any) -> None:

@@ -1,10 +1,15 @@
 """Simulated low precision: a convolution's weights, input and output on learned grids."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
 from rawlift import ops
 from rawlift.models.config import parse_bits
+
+if TYPE_CHECKING:
+    from rawlift.models.parts import Conv
 
 _PACE = 8  # Grids are learned as logarithms over this, so that they move fast enough at the weights' rate.
 
@@ -37,9 +42,10 @@ class Rounding(nn.Module):
         step = (below + above) / self.top
         return torch.stack([step, torch.fake_quantize_per_tensor_affine(below / step, 1.0, 0, 0, self.top)], 1)
 
-    def forward(self, layer: nn.Module, x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
-        (before, after), weight, bias = self.grids(), self.integers(layer.weight) * self.steps(), layer.bias
+    def forward(self, layer: "Conv", x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
+        (before, after), steps, bias = self.grids(), self.steps(), layer.bias
         if gain is not None:
-            weight, bias, after = gain * weight, gain * bias, torch.stack([gain * after[0], after[1]])
-        product = layer.product(ops.quantize(x, before, self.top, gelu=layer.gelu), weight, bias)
-        return ops.quantize(product, after, self.top, base)
+            steps, bias, after = gain * steps, gain * bias, torch.stack([gain * after[0], after[1]])
+        rounded = ops.quantize(x, before, self.top, gelu=layer.gelu)
+        product = layer.product(rounded, self.integers(layer.weight) * steps, bias)
+        return ops.quantize(product, after, self.top, base, steps=steps)

@@ -119,10 +119,13 @@ def gate(x: Tensor, logits: Tensor, base: Tensor, weight: float) -> Tensor:
     return base + x * (weight * logits.sigmoid())
 
 
-def quantize(x: Tensor, grid: Tensor, top: int, base: Tensor | None = None, gelu: bool = False) -> Tensor:
+def quantize(
+    x: Tensor, grid: Tensor, top: int, base: Tensor | None = None, gelu: bool = False, steps: Tensor | None = None
+) -> Tensor:
     """base + x, or GELU(x), rounded to step * (n - zero) for n from 0 to `top`. `grid` is (step, zero).
 
-    The grid stays outside the rounding, so that it learns as in LSQ (Esser et al., 2020).
+    The grid stays outside the rounding, so that it learns as in LSQ (Esser et al., 2020). If x is a convolution
+    of a rounded map, with weights that are multiples of `steps`, saying so lets kernels multiply bytes.
     """
     step, zero = grid
     out = (

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rawlift.ops.backend import current_backend
@@ -16,7 +17,7 @@ from rawlift.ops.cpu import pointwise
 from rawlift.ops.cpu import quantize as grids
 from rawlift.ops.cpu import sample as shifts
 from rawlift.ops.cpu import windows as tokens
-from rawlift.ops.cpu.simd import HAS_BFLOAT16, OUTPUTS
+from rawlift.ops.cpu.simd import BYTES, HAS_BFLOAT16, HAS_BYTES, OUTPUTS
 from rawlift.ops.graph import Call, Floats, Node, NoKernelError, Weights
 from rawlift.ops.windows import Windows
 
@@ -104,8 +105,29 @@ def gate(x: Node, logits: Node, base: Node, weight: float) -> Call:
     return Call(gates.forward, [x, logits, base, np.array([weight], np.float32)], x.channels)
 
 
-def quantize(x: Node, grid: Tensor, top: int, base: Node | None = None, gelu: bool = False) -> Call:
+def quantize(
+    x: Node, grid: Tensor, top: int, base: Node | None = None, gelu: bool = False, steps: Tensor | None = None
+) -> Call:
+    narrow = HAS_BYTES and current_backend() != "float32" and not torch.is_grad_enabled()
+    if narrow and steps is not None and x.operation == "conv":
+        return _in_bytes(x, grid, base, steps)
     return Call(grids.forward, [x, base, Weights(grid), top, gelu], x.channels)
+
+
+def _in_bytes(product: Node, grid: Tensor, base: Node | None, steps: Tensor) -> Call:
+    """One call for a convolution and the rounding on both sides of it."""
+    rounded, _, _, weight, bias, size, *_ = product.arguments
+    x, _, before, top, gelu = rounded.arguments
+    (step, zero), (out_step, out_zero) = before.tensor.tolist(), grid.tolist()
+    integers, ratios = (weight.tensor / steps).round(), steps.flatten() * step / out_step
+    levels = bias.tensor / out_step + out_zero - zero * ratios * integers.sum((1, 2, 3))
+    constants = np.concatenate(
+        [np.array([1 / step, zero, top, out_step, out_zero], np.float32), _padded(ratios.numpy())]
+    )
+    parameters = Weights(integers, products.arrange_bytes), Weights(levels, _padded)
+    return Call(
+        products.forward(BYTES), [x, base, None, *parameters, size, 0, gelu, constants], product.channels, size // 2
+    )
 
 
 def add(x: Node, other: Node) -> Call:

@@ -7,20 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel, entry, routine
-from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clear, fetch_ahead, locate, read, step
+from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
+from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clamp, clear, locate, nearest, read, step
 from rawlift.ops.cpu.simd import (
+    BYTES,
     HAS_AVX512,
     LANES,
     OUTPUTS,
     ROWS,
     Address,
+    afresh,
     broadcast,
+    from_integers,
     full,
+    join_bytes,
     lane_sums,
     load,
     outer,
     pair,
+    prefetch,
     store,
     total,
 )
@@ -28,7 +33,16 @@ from rawlift.ops.cpu.simd import (
 SIDE = 4 if HAS_AVX512 else 2
 """The sums of a weight's gradient that stay in registers: this many input channels by as many output channels."""
 _SUMS, _SQUARE = ROWS * OUTPUTS, SIDE * SIDE
-_PATCH = 32
+_PATCH, _GROUP = 32, 4 if HAS_AVX512 else 1
+
+
+@routine
+def _fetch(x: Map, first: int, y: int, column: int) -> None:
+    """Prefetch a block of channels of a map that is kept between stages."""
+    if x.wrap >= 0 and first < x.channels:
+        start = afresh(at(x, first, y, column + (LANES - 1)))
+        for row in range(ROWS):
+            prefetch(afresh(start + row * x.row), OUTPUTS, x.plane)
 
 
 @entry()
@@ -51,13 +65,48 @@ def arrange(weight: NDArray[np.float32], paired: bool) -> NDArray[np.float32]:
     return panels.view(np.float32)
 
 
+def arrange_bytes(integers: NDArray[np.float32]) -> NDArray[np.float32]:
+    outputs, inputs, size, _ = integers.shape
+    padded = np.pad(integers.astype(np.int8), ((0, -outputs % OUTPUTS), (0, -inputs % 4), (0, 0), (0, 0)))
+    blocks = padded.reshape(-1, OUTPUTS, padded.shape[1] // 4, 4, size, size).transpose(0, 5, 4, 2, 1, 3)
+    return np.ascontiguousarray(blocks).view(np.float32)
+
+
+@routine
+def _pack_bytes(
+    target: Address, leap: int, place: Any, x: Map, gelu: int, curve: Curve, grid: Address, spill: Address
+) -> None:
+    """Round the channels at a located place to the input's grid, four to a register."""
+    inverse, zero, top = broadcast(grid), broadcast(grid + 1), broadcast(grid + 2)
+    for first in range(0, x.channels, 4):
+        source, spot = afresh(place[0] + first * x.plane), target + first // 4 * leap
+        if place[1] <= 0 and place[2] >= LANES and first + 4 <= x.channels:
+            four = load(source, 4, x.plane)
+        else:
+            for i in range(4):
+                store(spill + i * LANES, read(source + min(i, x.channels - 1 - first) * x.plane, place[1], place[2], 0))
+            four = load(spill, 4, LANES)
+        if gelu:
+            four *= step(four, curve)
+        store(spot, join_bytes(clamp(four * inverse + zero, 0.0, top)))
+
+
 def _packer(paired: int) -> Any:
     @routine
     def pack(
         target: Address, leap: int, low: Any, high: Any, stride: int, count: int, repeat: int, gelu: int, curve: Curve
     ) -> None:
         """Turn `count` registers from each of two located sources into operands of the product."""
-        for i in range(count):
+        done = 0
+        if max(low[1], high[1]) <= 0 and min(low[2], high[2]) >= LANES:  # Several at once hide GELU's latency.
+            done = count - count % _GROUP
+            for i in range(0, done, _GROUP):
+                some = load(afresh(low[0] + i * stride), _GROUP, stride)
+                others = load(afresh(high[0] + i * stride), _GROUP, stride) if paired else some
+                if gelu:
+                    some, others = some * step(some, curve), others * step(others, curve)
+                store(afresh(target + i * leap), pair(some, others, paired), leap)
+        for i in range(done, count):
             a = read(low[0] + i * stride, low[1], low[2], repeat)
             b = read(high[0] + i * stride, high[1], high[2], repeat) if paired else a
             if gelu:
@@ -73,16 +122,21 @@ _pack_singles, _pack_pairs = _packer(0), _packer(1)
 
 @functools.cache
 def forward(paired: int) -> Kernel:
-    """out = (conv(gelu?(x)) + bias + base) * gelu'(before), where base and before may be absent."""
+    """out = (conv(gelu?(x)) + bias + base) * gelu'(before), where base and before may be absent.
+
+    With BYTES, x and the sum are rounded. `grid` holds the input's inverse step and zero point, the top level, the
+    output's step and zero point, and for each output the levels per unit of the sum. The bias then counts levels.
+    """
     curve, slope = GELU[bool(paired)], GELU_SLOPE[bool(paired)]
+    in_bytes = paired == BYTES
 
     def conv(job: int) -> None:
-        out, x, base, before, panels, bias, size, repeat, gelu = arguments(job, "mmmmppiii")
+        out, x, base, before, panels, bias, size, repeat, gelu, grid = arguments(job, "mmmmppiiip")
         y0, y1, x0, x1 = region(job)
         pack = _pack_pairs if paired else _pack_singles
         spill = scratch_of(job)
         operands = spill + _SUMS * LANES
-        reach, depth, whole = size // 2, (x.channels + paired) >> paired, x.channels >> paired
+        reach, depth, whole = size // 2, (x.channels + (1 << paired) - 1) >> paired, x.channels >> paired
         rows, columns = (BAND, SPAN) if reach else (2, LANES)
         pitch = min(columns, (x1 - x0 + LANES - 1) // LANES * LANES) + (LANES if reach else 0)
         line, ahead = depth * pitch, x1 - x0
@@ -94,6 +148,9 @@ def forward(paired: int) -> Kernel:
                         even = locate(x, 0, top + row - reach, left + column - reach, repeat)
                         odd = (even[0] + x.plane, even[1], even[2])
                         target = operands + (row * line + column)
+                        if in_bytes:
+                            _pack_bytes(target, pitch, even, x, gelu, curve, grid, spill)
+                            continue
                         pack(target, pitch, even, odd, x.plane << paired, whole, repeat, gelu, curve)
                         if whole < depth:  # The odd channel is paired with itself, against a weight of zero.
                             last = (even[0] + (x.channels - 1) * x.plane, even[1], even[2])
@@ -102,32 +159,38 @@ def forward(paired: int) -> Kernel:
                     for column in range(0, width, LANES):
                         y, weights = top + row, panels
                         for first in range(0, out.channels, OUTPUTS):
-                            sums = full(_SUMS, broadcast(bias + first, OUTPUTS))
-                            target = at(out, first, y, left + column)
-                            fetch_ahead(out, first, OUTPUTS, y, left + column + ahead)
-                            fetch_ahead(base, first, OUTPUTS, y, left + column + ahead)
-                            fetch_ahead(x, first, min(OUTPUTS, x.channels - first), y, left + column + ahead)
+                            sums = full(_SUMS, 0.0) if in_bytes else full(_SUMS, broadcast(bias + first, OUTPUTS))
+                            target = afresh(at(out, first, y, left + column))
+                            _fetch(out, first, y, left + column + ahead)
+                            _fetch(base, first, y, left + column + ahead)
+                            _fetch(x, first, y, left + column + ahead)
                             for tap in range(size):
-                                source = operands + (row * line + column + tap)
+                                source = afresh(operands + (row * line + column + tap))
                                 for _ in range(size * depth):
                                     sums = outer(sums, load(source, ROWS, line), broadcast(weights, OUTPUTS), paired)
                                     source += pitch
                                     weights += OUTPUTS
+                            if in_bytes:
+                                sums = from_integers(sums) * full(_SUMS, broadcast(grid + (5 + first), OUTPUTS))
+                                sums = clamp(
+                                    sums + full(_SUMS, broadcast(bias + first, OUTPUTS)), 0.0, broadcast(grid + 2)
+                                )
+                                sums = (nearest(sums) - broadcast(grid + 4)) * broadcast(grid + 3)
+                            under = afresh(at(base, first, y, left + column))
                             if first + OUTPUTS <= out.channels and not before.channels:
                                 if base.channels:
-                                    sums += load(at(base, first, y, left + column), ROWS, base.row, OUTPUTS, base.plane)
+                                    sums += load(under, ROWS, base.row, OUTPUTS, base.plane)
                                 store(target, sums, out.row, OUTPUTS, out.plane)
                                 continue
                             store(spill, sums, LANES)
                             for i in range(min(OUTPUTS, out.channels - first)):
                                 value = load(spill + i * ROWS * LANES, ROWS, LANES)
                                 if base.channels:
-                                    value += load(at(base, first + i, y, left + column), ROWS, base.row)
+                                    value += load(afresh(under + i * base.plane), ROWS, base.row)
                                 if before.channels:
-                                    value *= step(
-                                        load(at(before, first + i, y, left + column), ROWS, before.row), slope
-                                    )
-                                store(target + i * out.plane, value, out.row)
+                                    inputs = afresh(at(before, first + i, y, left + column))
+                                    value *= step(load(inputs, ROWS, before.row), slope)
+                                store(afresh(target + i * out.plane), value, out.row)
 
     return conv
 

@@ -1,8 +1,8 @@
 """Explicit vectors for Numba.
 
 A `Vectors` value is a fixed number of 16-lane float32 registers. Arithmetic maps over the registers, and
-broadcasts numbers and single registers. LLVM splits the 16 lanes on AVX2 and NEON, so only the bfloat16
-product is tied to one CPU family. Every register count must be a compile-time constant.
+broadcasts numbers and single registers. LLVM splits the 16 lanes on AVX2 and NEON, so only the narrow
+products are tied to one CPU family. Every register count must be a compile-time constant.
 """
 
 import functools
@@ -31,6 +31,9 @@ _FEATURES = (binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is
 )
 HAS_AVX512 = "+avx512f" in _FEATURES
 HAS_BFLOAT16 = HAS_AVX512 and "+avx512bf16" in _FEATURES
+HAS_BYTES = HAS_AVX512 and "+avx512vnni" in _FEATURES
+BYTES = 2
+"""A lane holds 1 << `paired` operands of a product: 0 for float32, 1 for bfloat16, and this for bytes."""
 ROWS, OUTPUTS = (2, 8) if HAS_AVX512 else (1, 4)
 """The sums of a matrix product that stay in registers: registers of pixels by output channels."""
 
@@ -260,11 +263,15 @@ def largest(builder: Code, x: Vector) -> Vector:
 
 @primitive(lambda sums, *_: sums)
 def outer(builder: Code, sums: Vector, a: Vector, b: Vector, paired: int) -> Vector:
-    """sums[j, i] + a[i] * b[j]. When `paired`, each lane of a and b holds two bfloat16 values, and both count."""
+    """sums[j, i] + a[i] * b[j]. All the operands of a lane count. Those of BYTES, a's unsigned, sum as integers."""
 
     def step(x: Code, y: Code, so_far: Code) -> Code:
         if not paired:
             return _multiply_add(builder, x, y, so_far)
+        if paired == BYTES:
+            x, y = (builder.bitcast(part, ir.VectorType(ir.IntType(8), 4 * LANES)) for part in (x, y))
+            whole = _call(builder, "llvm.x86.avx512.vpdpbusd.512", _INTS, builder.bitcast(so_far, _INTS), x, y)
+            return builder.bitcast(whole, _FLOATS)
         x, y = (builder.bitcast(part, ir.VectorType(_BFloat(), 2 * LANES)) for part in (x, y))
         return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, so_far, x, y)
 
@@ -299,6 +306,21 @@ def pair(builder: Code, low: Vector, high: Vector, paired: int) -> Vector:
         return builder.bitcast(joined, _FLOATS)
 
     return _each(builder, join, low, high) if paired else low
+
+
+@primitive(lambda _: 1)
+def join_bytes(builder: Code, x: Vector) -> Vector:
+    """Round four registers of values from 0 to 255, and join them lane by lane."""
+    joined = _INTS(None)
+    for place, part in enumerate(x):
+        low = builder.and_(builder.bitcast(builder.fadd(part, _FLOATS([2.0**23] * LANES)), _INTS), _INTS([255] * LANES))
+        joined = builder.or_(joined, builder.shl(low, _INTS([8 * place] * LANES)))
+    return [builder.bitcast(joined, _FLOATS)]
+
+
+@primitive(_same)
+def from_integers(builder: Code, x: Vector) -> Vector:
+    return [builder.sitofp(builder.bitcast(part, _INTS), _FLOATS) for part in x]
 
 
 def _named(builder: Code, indices: Code) -> Code:
@@ -396,6 +418,12 @@ def deinterleave(builder: Code, x: Vector) -> Vector:
 
 
 # Memory
+
+
+@primitive(lambda _: Pointer())
+def afresh(builder: Code, address: Address) -> Address:
+    """The same address, with its origin hidden. Else LLVM keeps a counter on the stack for each one derived from it."""
+    return builder.asm(ir.FunctionType(address.type, [address.type]), "", "=r,0", [address], False)
 
 
 @primitive(lambda address, count=1, step=0, times=1, leap=0: count * times)
