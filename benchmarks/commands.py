@@ -1,5 +1,6 @@
 """Each command and API call in a new process, from start to exit, with its peak memory."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +16,7 @@ from rawlift.files.dng import write_mosaic_dng
 from rawlift.files.sources import read_frame
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "noisy.dng"
-_SIZES = {"2 MP": (1200, 1700), "10 MP": (2600, 3900), "24 MP": (4000, 6000), "100 MP": (8200, 12300)}
+_SIZES = {"2 MP": (1200, 1700), "12 MP": (3000, 4000), "24 MP": (4000, 6000), "100 MP": (8200, 12300)}
 _LIBRAW = "import rawpy, sys; rawpy.imread(sys.argv[1]).postprocess(use_camera_wb=True, output_bps=16)"
 _MOSAIC = "import numpy, rawlift, sys; mosaic = numpy.load(sys.argv[1]); "
 
@@ -47,6 +48,9 @@ def _jobs(stem: Path) -> Iterator[tuple[str, list[object]]]:
                     f"`develop --scale {scale}` to {extension.upper()}",
                     command("develop", raw, extension, "--scale", scale),
                 )
+    if stem.name in ("2 MP", "12 MP"):
+        yield "`upscale`, JPEG to JPEG", command("upscale", photo, "jpg")
+        yield "`upscale --scale 4` to TIFF", command("upscale", photo, "tiff", "--scale", 4)
     yield "`compare`", command("compare", raw, "html")
     yield "`simulate`", command("simulate", photo, "dng")
     yield "`info`", ["-m", "rawlift", "info", raw]
@@ -67,8 +71,10 @@ def commands() -> None:
     for size, shape in _SIZES.items():
         with tempfile.TemporaryDirectory() as folder:
             table([size, "s", "GB"], _rows(Path(folder, size), shape))
-    quick = (
-        [f"`{name}`", f"{min(run_python('-m', 'rawlift', name)[0] for _ in range(3)):.2f}"]
-        for name in ("--help", "models")
-    )
-    table(["command", "s"], quick)
+    with tempfile.TemporaryDirectory() as folder:
+        Image.fromarray(rawlift.develop(_EXAMPLE).srgb()).save(f"{folder}/a.png")
+        exports = [f"export {flags} -o net.onnx --overwrite" for flags in ("fast-x1", "fast-x1 --int8", "best-x2")]
+        lines = ["--help", "models", "eval fast .", "inspect best-x2 a.png", "quantize fast-x1", *exports]
+        with contextlib.chdir(folder):
+            rows = ([f"`{line}`", *(f"{x:.2f}" for x in run_python("-m", "rawlift", *line.split()))] for line in lines)
+            table(["command", "s", "GB"], rows)

@@ -1,5 +1,7 @@
 """The networks' speed, beside other runtimes and demosaicnet."""
 
+import math
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,13 +13,15 @@ import rawlift
 from benchmarks import peers
 from benchmarks.matrix_rate import matrix_rate
 from benchmarks.timing import race, table
-from rawlift.models.catalogue import shipped
+from rawlift.cli import main
 from rawlift.ops import use_backend
 from rawlift.ops.backend import Backend
-from rawlift.training.loop import keep_freed_memory, loss_of
+from rawlift.training.loop import keep_freed_memory
 from rawlift.training.optimiser import Optimiser
 from rawlift.training.recipe import Schedule
-from rawlift.training.samples import Batch
+from rawlift.training.run import loss_of
+
+Jobs = dict[str, Callable[[], object]]
 
 _PAPER_GMAC = {"v3": 13.94, "v4": 41.85}  # For a 256 x 256 mosaic.
 _NOISE = (3e-3, 1e-5)
@@ -59,21 +63,45 @@ def runtimes() -> None:
     )
 
 
+def _demosaicnet() -> Callable[[], object]:
+    x = torch.rand(1, 3, 512, 512)
+    return peers.in_openvino(peers.to_onnx(peers.demosaicnet(), x), x, "bf16")
+
+
+def _beside_demosaicnet(quick: Jobs, slow: Jobs, pixels: int) -> None:
+    name = "demosaicnet in OpenVINO"
+    times = race({name: _demosaicnet()} | quick, 5) | race(slow, 2)
+    rates = {key: seconds / (512**2 if key == name else pixels) * 1e6 for key, seconds in times.items()}
+    rows = ([key, f"{rate:.3f}", f"{rate / rates[name]:.2f}"] for key, rate in rates.items())
+    table(["model", "s/MP", "of demosaicnet's time"], rows)
+
+
 def models() -> None:
-    """The shipped weights through `rawlift.restore`."""
-    x, shape = torch.rand(1, 3, 512, 512), (1200, 1700)
-    jobs = {"demosaicnet in OpenVINO": peers.in_openvino(peers.to_onnx(peers.demosaicnet(), x), x, "bf16")}
-    jobs |= {name: _restoring(rawlift.load_model(name), shape) for name in shipped() if name.startswith("fast")}
-    jobs["fast-x1 on one thread"] = _restoring("fast", shape, threads=1)
-    slow = {name: _restoring(rawlift.load_model(name), shape) for name in shipped() if name not in jobs}
-    times = {
-        key: seconds / np.prod(shape if "-x" in key else x.shape[2:]) * 1e6
-        for key, seconds in (race(jobs, 6) | race(slow, 2)).items()
-    }
-    peer = times["demosaicnet in OpenVINO"]
-    table(
-        ["model", "s/MP", "of demosaicnet's time"], ([key, f"{t:.3f}", f"{t / peer:.2f}"] for key, t in times.items())
+    """The shipped weights through `rawlift.restore`, and `fast-x1` in 8 bits."""
+    shape = 1200, 1700
+    fast, best = (
+        {f"{kind}-x{s}": _restoring(rawlift.load_model(f"{kind}-x{s}"), shape) for s in (1, 2, 4)}
+        for kind in ("fast", "best")
     )
+    fast["fast-x1 on one thread"] = _restoring("fast", shape, threads=1)
+    with tempfile.TemporaryDirectory() as folder:
+        main(["quantize", "fast-x1", "-o", f"{folder}/net"])
+        main(["export", f"{folder}/net", "--int8", "-o", f"{folder}/net.onnx"])
+        fast["fast-x1 in W8A8"] = _restoring(rawlift.load_model(f"{folder}/net"), shape)
+        fast["the same in ONNX Runtime"] = _restoring(rawlift.load_model(f"{folder}/net.onnx"), shape)
+    _beside_demosaicnet(fast, best, math.prod(shape))
+
+
+def pictures() -> None:
+    """Through `rawlift.upscale`: the shipped weights on a megapixel, and full CFAT at x4 on its paper's 64 x 64."""
+    pixels = np.random.default_rng(0).integers(256, size=(900, 1200, 3), dtype=np.uint8)
+    jobs = {f"cfat-tiny-x{scale}": partial(rawlift.upscale, pixels, scale, device="cpu") for scale in (2, 3, 4)}
+    _beside_demosaicnet({"cfat-tiny-x2": jobs.pop("cfat-tiny-x2")}, jobs, pixels.size // 3)
+    full = partial(rawlift.upscale, pixels[:64, :64], model=rawlift.create_model("cfat", 4), device="cpu")
+    times = race({"rawlift bfloat16": full, "PyTorch eager float32": use_backend("plain")(full)}, 4)
+    rate = matrix_rate(torch.get_num_threads())
+    rows = ([key, f"{seconds:.2f}", f"{2 * 109.72 / seconds / rate:.0%}"] for key, seconds in times.items())
+    table(["full CFAT", "s", f"of {rate:.0f} GFLOP/s"], rows)
 
 
 def training() -> None:
@@ -83,12 +111,12 @@ def training() -> None:
     def row(name: str) -> list[str]:
         model = rawlift.create_model(f"uddsformer-{name}")
         optimiser, side = Optimiser(model, Schedule()), 64 * model.scale
-        batch = Batch(torch.rand(4, 5, 32, 32), torch.rand(4, 3, side, side), torch.eye(3).expand(4, 3, 3))
+        given, target, weight = (torch.rand(4, 5, 32, 32), torch.rand(4, 3, side, side), torch.eye(3).expand(4, 3, 3))
 
         def step(backend: Backend) -> None:
             with use_backend(backend), torch.autocast("cpu", torch.bfloat16, enabled=backend == "plain"):
-                output = model(batch.packed)
-            optimiser.step(loss_of(output.float(), batch), 1, 0)
+                output = model(given)
+            optimiser.step(optimiser.gradient(loss_of(output.float(), target, weight)), 1, 0)
 
         ours, plain = race({kind: partial(step, kind) for kind in ("bfloat16", "plain")}, 6).values()
         return [name.upper(), f"{ours:.3f}", f"{plain:.3f}", f"{plain / ours:.1f}"]

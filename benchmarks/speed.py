@@ -3,9 +3,9 @@
 import sys
 
 from benchmarks.commands import commands
-from benchmarks.networks import models, runtimes, training
+from benchmarks.networks import models, pictures, runtimes, training
 
-_TABLES = {table.__name__: table for table in (models, runtimes, commands, training)}
+_TABLES = {table.__name__: table for table in (models, pictures, runtimes, commands, training)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= _TABLES.keys():

@@ -82,7 +82,8 @@ def _bicubic(pixels: Pixels, scale: int) -> Pixels:
 
 def _lanczos(pixels: Pixels, scale: int) -> Pixels:
     size = pixels.shape[1] * scale, pixels.shape[0] * scale
-    return np.dstack([Image.fromarray(pixels[..., c]).resize(size, Image.Resampling.LANCZOS) for c in range(3)])
+    planes = (Image.fromarray(pixels[..., c]).resize(size, Image.Resampling.LANCZOS) for c in range(3))
+    return np.dstack(list(map(np.asarray, planes)))
 
 
 _DEMOSAICS, _ENLARGEMENTS = {"bilinear": _bilinear, "malvar": malvar}, {"bicubic": _bicubic, "lanczos": _lanczos}

@@ -111,7 +111,7 @@ class Protocol:
         clean = as_batch(photo.pixels[: sides[0] * scale, : sides[1] * scale])
         small = as_bytes(downscale_8_bit(clean, scale) if photo.small is None else as_batch(photo.small))
         small = through_jpeg(small, int(self.name[4:])) if self.name.startswith("jpeg") else small
-        return Trial(small / np.float32(255), Noise(0.0, 0.0), clean)
+        return Trial(np.divide(small, 255, dtype=np.float32), Noise(0.0, 0.0), clean)
 
     def compared(self, result: NDArray[np.float32], trial: Trial, scale: int) -> tuple[Tensor, Tensor]:
         """What the metrics get of a result and of its target."""

@@ -65,7 +65,7 @@ def _instructions(model: Network, size: tuple[int, int] | None) -> dict[str, obj
     }
 
 
-def _example(model: Network, width: int, height: int) -> Tensor:
+def example_input(model: Network, width: int, height: int) -> Tensor:
     """A made-up scene of this size, as the network takes it."""
     scene = made_photos(128, seed=0, count=1)[0].pixels
     picture = as_batch(np.pad(scene, ((0, height), (0, width), (0, 0)), "symmetric")[:height, :width])
@@ -115,7 +115,9 @@ def export(
     model = _network(name, int8)
     require(not (size and isinstance(model, RawNetwork) and (size[0] % 2 or size[1] % 2)), "a mosaic's sides are even")
     real, unit = integers.in_integers(model) if int8 else model, model.multiple
-    examples = [_example(model, *sides) for sides in ([size] if size else [(3 * unit, 2 * unit), (unit, 3 * unit)])]
+    examples = [
+        example_input(model, *sides) for sides in ([size] if size else [(3 * unit, 2 * unit), (unit, 3 * unit)])
+    ]
     proto = to_onnx(real, examples[0], not size, plain_ops)
     notes = _instructions(model, size)
     data = stamped(proto, describe_network(model), {key: str(value) for key, value in notes.items()})
@@ -127,7 +129,7 @@ def export(
         error = max(error, _difference(runtime(x)[0], expected, int8))
     tables.append({"input": x.numpy(), "output": (runtime(x)[0] if int8 else expected).numpy()})
     if dump:
-        tables.append(integers.dump(real, _example(model, unit, unit)))
+        tables.append(integers.dump(real, example_input(model, unit, unit)))
     with ExitStack() as stack:
         files = [stack.enter_context(atomic_write(each, overwrite=overwrite)) for each in paths]
         files[0].write(data)

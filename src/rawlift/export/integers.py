@@ -62,7 +62,7 @@ class Integers(nn.Module):
 
     def forward(self, layer: Conv, x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
         x = F.gelu(x) if layer.gelu else x
-        y = self._graph(layer, x) if torch.jit.is_tracing() else self._exact(layer, x)
+        y = self._graph(layer, x) if ops.is_traced() else self._exact(layer, x)
         y = y if gain is None else gain * y
         return y if base is None else base + y
 

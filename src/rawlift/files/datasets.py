@@ -69,7 +69,7 @@ def find_set(folder: Path, scale: int) -> list[Entry]:
 
 def pair_folders(folder: Path, reductions: Path, scale: int) -> list[Entry]:
     """The photos of one folder, with those of the same names in another."""
-    small, entries = {}, find_set(folder, scale)
+    small, entries = dict[str, Path](), find_set(folder, scale)
     for path in find_photos(reductions):
         if small.setdefault(_key(path), path) != path:
             raise InputError(f"{path}: {small[_key(path)]} is of the same photo; name the folder of one scale")

@@ -70,11 +70,8 @@ def _decode(image: Image.Image, data: bytes) -> Picture:
         raise InputError("holds neither 8-bit nor 16-bit samples")
     else:
         if image.mode == "CMYK" and look.profile:
-            image = (
-                ImageCms.profileToProfile(image, io.BytesIO(look.profile), io.BytesIO(srgb_profile()), 0, "RGB")
-                or image
-            )
-            look = Look(srgb_profile())
+            source, look = io.BytesIO(look.profile), Look(srgb_profile())
+            image = ImageCms.profileToProfile(image, source, io.BytesIO(look.profile), outputMode="RGB") or image
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data))
         look = look._replace(lossy=data.startswith(b"\xff\xd8") or (image.format == "WEBP" and _is_lossy_webp(data)))

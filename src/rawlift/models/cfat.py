@@ -40,7 +40,7 @@ class CFAT(RGBNetwork):
 
     def forward(self, x: Tensor, gates: Sequence[Tensor] = ()) -> Tensor:
         multiple = self.config.multiple
-        if not torch.jit.is_tracing() and (x.shape[2] % multiple or x.shape[3] % multiple):
+        if not ops.is_traced() and (x.shape[2] % multiple or x.shape[3] % multiple):
             raise UsageError(f"the network takes sides that are multiples of {multiple}; rawlift.upscale takes any")
         mean = self.mean.to(x.dtype).view(3, 1, 1)
         if any(isinstance(unit, Unit) and unit.drops for unit in self.modules()):

@@ -93,7 +93,7 @@ class Config:
     @property
     def outputs(self) -> list[tuple[str, int]]:
         """What each stage predicts, "raw" or "rgb", and how many times the mosaic's size that is."""
-        found = []
+        found: list[tuple[str, int]] = []
         for stage in self.stages:
             factor = math.prod(group.factor for group in self.groups[: stage.stop])
             kind = self.groups[stage[-1]].predicts or ("rgb" if factor > 1 else "raw")

@@ -43,7 +43,8 @@ class Rounding(nn.Module):
         return torch.stack([step, torch.fake_quantize_per_tensor_affine(below / step, 1.0, 0, 0, self.top)], 1)
 
     def forward(self, layer: "Conv", x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
-        (before, after), steps, bias = self.grids(), self.steps(), layer.bias
+        (before, after), steps = self.grids(), self.steps()
+        bias: Tensor = layer.bias
         if gain is not None:
             steps, bias, after = gain * steps, gain * bias, torch.stack([gain * after[0], after[1]])
         rounded = ops.quantize(x, before, self.top, gelu=layer.gelu)

@@ -78,7 +78,7 @@ class UDDSFormer(RawNetwork, Stage):
         self.streams = config.directional
         self.later = nn.ModuleList(Stage() for _ in config.stages[1:])
         for number, stage in enumerate([self, *self.later]):
-            stage.build(config, number)  # type: ignore[operator]
+            stage.build(config, number)
         if config.skip:
             self.register_buffer("skip_weight", malvar_weights(config.scale), persistent=False)
             nn.init.zeros_(self.head.weight)
@@ -90,9 +90,7 @@ class UDDSFormer(RawNetwork, Stage):
     def predictions(self, packed: Tensor) -> list[Tensor]:
         """That of each stage. Each feeds the next, so the last one's gradient reaches them all."""
         config, (channels, height, width) = self.config, packed.shape[1:]
-        if not torch.jit.is_tracing() and (
-            channels != config.inputs or height % config.multiple or width % config.multiple
-        ):
+        if not ops.is_traced() and (channels != config.inputs or height % config.multiple or width % config.multiple):
             rule = f"{config.inputs} channels and sides that are multiples of {config.multiple}"
             raise UsageError(f"the network takes {rule}; rawlift.restore takes any mosaic")
         return list(itertools.accumulate(self.later, lambda x, stage: stage(x), initial=self._first(packed)))

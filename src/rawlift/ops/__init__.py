@@ -11,7 +11,7 @@ from typing import Any, ParamSpec
 from torch import Tensor
 
 from rawlift.ops import plain
-from rawlift.ops.backend import current_backend, current_interceptor, intercept, use_backend
+from rawlift.ops.backend import current_backend, current_interceptor, intercept, is_traced, use_backend
 from rawlift.ops.graph import Node
 from rawlift.ops.windows import Windows
 
@@ -26,6 +26,7 @@ __all__ = [
     "gate",
     "gelu",
     "intercept",
+    "is_traced",
     "layer_norm",
     "pool",
     "quantize",

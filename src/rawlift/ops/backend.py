@@ -51,3 +51,8 @@ def intercept(interceptor: Callable[..., Tensor]) -> Iterator[None]:
         yield
     finally:
         _interceptor.reset(token)
+
+
+def is_traced() -> bool:
+    """Whether an export is recording the operations."""
+    return torch.jit.is_tracing()  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from rawlift.ops.backend import current_backend, current_interceptor
+from rawlift.ops.backend import current_backend, current_interceptor, is_traced
 from rawlift.ops.graph import Node, NoKernelError
 
 Outputs = TypeVar("Outputs", Tensor, list[Tensor])
@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 def _suits_kernels(x: Tensor) -> bool:
     """Kernels take float32 maps on the CPU, in multiples of 8 rows and 16 columns, outside export and compilation."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.compiler.is_compiling() or is_traced():
         return False
     if current_backend() == "plain" or current_interceptor():
         return False

@@ -43,7 +43,7 @@ def _with_bases(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
 def read_recipes(path: Path) -> dict[str, Recipe]:
     """One for each way to take one choice from every axis of `vary`. Without that table, one with no name."""
     values = _with_bases(path)
-    axes, recipes, name = values.pop("vary", {}), {}, ""
+    axes, recipes, name = values.pop("vary", {}), dict[str, Recipe](), ""
     try:
         tables = isinstance(axes, dict) and all(isinstance(axis, dict) and axis for axis in axes.values())
         require(

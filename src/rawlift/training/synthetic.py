@@ -73,6 +73,6 @@ def made_photos(side: int, seed: int, count: int = 32) -> list[Photo]:
             colour = (usual + contrast * (random.normal(0, 70) + random.normal(0, 15, 3))).clip(0, 255)
             draw.circle(random.uniform(0, fine, 2).tolist(), float(radius), tuple(colour.astype(int).tolist()))
         light = Image.fromarray(random.uniform(0.3, 1.3, (3, 3)).astype(np.float32)).resize((side, side))
-        pixels = np.asarray(picture.resize((side, side))) * np.atleast_3d(light)
+        pixels = np.asarray(picture.resize((side, side))) * np.asarray(light)[..., None]
         photos.append(Photo("made", pixels.clip(0, 255).astype(np.uint8)))
     return photos

@@ -40,10 +40,9 @@ class Task:
         scale = self.scale if "lr" in self.in_type else 1
         middle = [("rgb" if "rgb" in name else "raw", scale > 1 and "lr" not in name) for name in self.mid_type]
         paper = Config(task_groups(scale, self.out_type != "raw", middle))
-        noise = "none" if "noisy" not in self.in_type else "variance" if self.noise_model == "gp" else "gaussian"
-        shaped = replace(
-            config, groups=paper.groups if config.groups == Config().groups else config.groups, noise=noise
-        )  # type: ignore[arg-type]
+        shaped = replace(config, noise="variance" if self.noise_model == "gp" else "gaussian")
+        shaped = shaped if "noisy" in self.in_type else replace(shaped, noise="none")
+        shaped = replace(shaped, groups=paper.groups) if config.groups == Config().groups else shaped
         require(shaped.outputs == paper.outputs, "the model's groups do not predict what the task names")
         require(any(self.switches(shaped)), "none of the losses belongs to a prediction of this task")
         return shaped
