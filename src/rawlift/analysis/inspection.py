@@ -1,5 +1,6 @@
 """Choosing the network and the part of a photo that `rawlift inspect` shows."""
 
+import logging
 from pathlib import Path
 
 import torch
@@ -16,8 +17,10 @@ from rawlift.models.store import resolve
 from rawlift.models.uddsformer import UDDSFormer
 
 
-def open_network(name: str, scale: int | None) -> UDDSFormer | CFAT:
+def open_network(name: str, scale: int | None, weights_matter: bool) -> UDDSFormer | CFAT:
     """Trained weights, or an untrained preset."""
+    if weights_matter and name in PRESETS:
+        logging.getLogger("rawlift").warning("%s is an architecture, so its weights are random", name)
     model = create_model(name, scale) if name in PRESETS else resolve(name, scale)
     require(isinstance(model, UDDSFormer | CFAT), f"{name}: is an exported graph; name the weights that it came from")
     return model.eval()  # type: ignore[return-value]
@@ -30,7 +33,7 @@ def figures(
     method, photo = of_network("the model", model), read_entry(Entry(path), model.scale)
     method.check(chosen := Protocol(protocol or method.usual))
     (height, width, _), step = photo.pixels.shape, model.multiple * model.scale
-    side = min(max(128 * model.scale, step), height, width) // step * step
+    side = min(max((64 if method.takes_rgb else 128) * model.scale, step), height, width) // step * step
     if not side:
         raise InputError(f"{path}: is under {step} pixels a side, too small for this network")
     if at:

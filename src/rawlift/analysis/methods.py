@@ -71,7 +71,7 @@ def _bilinear(mosaic: Tensor) -> Tensor:
 
 
 def _demosaic(method: Callable[[Tensor], Tensor], mosaic: Pixels, pattern: str, scale: int) -> Pixels:
-    window, (x, y, width, height) = read_window(mosaic, Rect(0, 0, *mosaic.shape[::-1]), 0, 2, pattern)
+    window, (x, y, width, height) = read_window(mosaic, Rect(0, 0, *mosaic.shape[::-1]), 0, 2, 2, pattern)
     picture = method(F.pad(as_batch(window), (2,) * 4, mode="reflect"))[:, :, y + 2 :, x + 2 :][..., :height, :width]
     return _bicubic(picture[0].permute(1, 2, 0).numpy(), scale)
 

@@ -34,7 +34,7 @@ def inspect(
     from rawlift.files.atomic import atomic_write, check_free
 
     require(image is not None or not (output or protocol or at), "-o, --protocol and --at need an IMAGE")
-    network = open_network(model, scale)
+    network = open_network(model, scale, weights_matter=image is not None)
     width, height = shared.pair(size or ("64x64" if network.architecture == "cfat" else "256x256"), "--size", "x")
     found = {name: cost for name, cost in costs(network, width, height).items() if cost.macs or cost.parameters}
     listed = {name or "total": cost for name, cost in found.items() if not name or name.count(".") < depth}

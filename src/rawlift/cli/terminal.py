@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
@@ -30,7 +31,9 @@ def showing_log() -> Iterator[None]:
     logger.addHandler(handler)
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It logs the faults that we report.
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # Of large pictures, and of tags that we read ourselves.
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

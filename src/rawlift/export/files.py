@@ -76,7 +76,7 @@ def example_input(model: Network, width: int, height: int) -> Tensor:
 
 
 def _network(name: str, int8: bool) -> Network:
-    model = open_network(name, None)
+    model = open_network(name, None, weights_matter=True)
     if int8 and not model.config.bits:
         run = Run(quantising_recipe(name, "W8A8", Path("unwritten")), Path(), "cpu", overwrite=True)
         run.prepare()

@@ -1,5 +1,6 @@
 """CFAT: super-resolution of RGB by attention in rectangular and triangular windows."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -48,7 +49,7 @@ class CFAT(RGBNetwork):
         else:
             y = fuse(self, self._body, x - mean, *gates)
         if self.config.skip:
-            return F.pixel_shuffle(y, self.scale)
+            return F.pixel_shuffle(y if self.training else _bounded(y, x, self.scale), self.scale)
         return fuse(self.tail, self.tail.forward, y.to(x.dtype)) + mean
 
     @torch.no_grad()
@@ -73,3 +74,16 @@ class CFAT(RGBNetwork):
             return features
         mean = self.mean.to(self.skip_weight.dtype).repeat_interleave(self.scale**2)
         return ops.conv(x, self.skip_weight, mean, self.head(features, gain=_CORRECTION), exact=True, repeat=True)
+
+
+def _bounded(y: Tensor, x: Tensor, scale: int) -> Tensor:
+    """Keep unshuffled values within the range of the 5 x 5 input pixels around them, widened by itself on each side.
+
+    That leaves room for all detail, while a flat area, such as a page's white, stays exactly flat.
+    """
+    height, width = x.shape[2:]
+    peaks = F.pad(torch.cat([x, -x], 1), (2,) * 4, mode="replicate")
+    for axis, length in (2, height), (3, width):
+        peaks = functools.reduce(torch.maximum, (peaks.narrow(axis, start, length) for start in range(5)))
+    high, low = peaks[:, :3].reshape(-1, 1, height, width), -peaks[:, 3:].reshape(-1, 1, height, width)
+    return y.reshape(-1, scale**2, height, width).maximum(2 * low - high).minimum(2 * high - low).view_as(y)

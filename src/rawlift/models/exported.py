@@ -70,9 +70,6 @@ def _pieces(length: int, size: int, halo: int, multiple: int) -> list[tuple[int,
 
 
 class _Exported(Network):
-    size: tuple[int, int] | None
-    """The rows and columns of a fixed input."""
-
     def _run(self, runtime: Runtime, x: Tensor, gates: Sequence[Tensor] = ()) -> Tensor:
         """A graph of fixed size gets the input in windows, padded where it falls short."""
         if not self.size:

@@ -16,11 +16,13 @@ class Network(nn.Module):
     architecture: ClassVar[str]
     config: Config | CFATConfig
     multiple: int
-    """The input's sides, and the corners of its tiles, must be multiples of this."""
+    """Tiles start at multiples of this."""
     bytes_per_pixel: int
     """A bound on the memory that whole maps need for each input pixel."""
     streams: bool = False
     """Whether the CPU kernels keep a few rows at a time. Otherwise they keep whole maps, and threads share a tile."""
+    size: tuple[int, int] | None = None
+    """The rows and columns of the input tensor, for a graph that has them fixed."""
 
     @property
     def scale(self) -> int:
@@ -30,6 +32,11 @@ class Network(nn.Module):
     def halo(self) -> int:
         """Input pixels around a tile, beyond which the input has no visible effect on it."""
         return self.multiple
+
+    @property
+    def padding(self) -> int:
+        """A tile is mirrored up to a multiple of this. A graph of fixed size pads for itself."""
+        return 2 if self.size else self.multiple
 
 
 class RawNetwork(Network):

@@ -51,6 +51,8 @@ def compiled(network: Callable[..., T], device: torch.device) -> Callable[..., T
 
 def tile_side(model: Network, device: torch.device, workers: int) -> int:
     """Where whole maps are kept, memory limits a tile."""
+    if model.size:  # So that a frame of that size is one tile.
+        return max(2 * max(model.size) + 256, _SIDE)
     if model.streams and device.type == "cpu" and current_backend() != "plain":
         return _SIDE
     budget = _WHOLE_BYTES // workers if device.type == "cpu" else _WHOLE_BYTES

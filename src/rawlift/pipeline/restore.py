@@ -80,7 +80,7 @@ def restore_tiles(
     shot, read = (torch.tensor(level, dtype=torch.float32).view(1, 1, 1, 1) for level in noise)
 
     def work(forward: Forward, core: Rect) -> T:
-        window, inner = read_window(mosaic, core, model.halo, model.multiple, pattern)
+        window, inner = read_window(mosaic, core, model.halo, model.multiple, model.padding, pattern)
         x, y, width, height = inner.times(model.scale)
         planes = forward(model.encode(torch.from_numpy(window)[None, None], shot, read))
         planes = (F.pixel_shuffle(planes, 2) if model.config.gives_mosaic else planes)[

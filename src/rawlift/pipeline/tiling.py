@@ -49,10 +49,11 @@ def plan_tiles(region: Rect, side: int, halo: int, align: int, workers: int) -> 
 
 
 def read_window(
-    pixels: NDArray[Any], core: Rect, halo: int, multiple: int, pattern: str | None = None
+    pixels: NDArray[Any], core: Rect, halo: int, multiple: int, padding: int, pattern: str | None = None
 ) -> tuple[NDArray[np.float32], Rect]:
-    """A window around `core`, and where the core lies in it. It is mirrored at the far edges to reach the multiple.
+    """A window around `core`, and where the core lies in it.
 
+    It starts at a `multiple`, and its far edges are mirrored up to a multiple of `padding`.
     A mosaic, which has a `pattern`, is also mirrored by a row or column to make it RGGB.
     """
     spans, pads, corner = [], [], []
@@ -61,9 +62,7 @@ def read_window(
         leads, (core.y, core.x), (core.height, core.width), pixels.shape, strict=False
     ):
         low = max(start + lead - halo, 0) // multiple * multiple - lead
-        high = (
-            math.ceil(max(min(start + length + halo - lead, size) + lead, start + length) / multiple) * multiple - lead
-        )
+        high = math.ceil(max(min(start + length + halo - lead, size) + lead, start + length) / padding) * padding - lead
         spans.append(slice(max(low, 0), high))
         pads.append((max(-low, 0), max(high - size, 0)))
         corner.append(start - low)

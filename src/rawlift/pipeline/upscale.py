@@ -67,7 +67,7 @@ def upscale_tiles(pixels: NDArray[Any], model: RGBNetwork, device: str | None, t
     white, colours = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max, 3 if channels > 2 else 1
 
     def read(core: Rect, halo: int) -> tuple[Tensor, Tensor, Rect]:
-        window, inner = read_window(pixels, core, halo, model.multiple)
+        window, inner = read_window(pixels, core, halo, model.multiple, model.padding)
         colour, alpha = (torch.from_numpy(window).permute(2, 0, 1)[None] / white).tensor_split([colours], 1)
         return (_bleed(colour, alpha) if alpha.numel() else colour).expand(1, 3, -1, -1).contiguous(), alpha, inner
 
