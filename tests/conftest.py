@@ -1,3 +1,4 @@
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -5,6 +6,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker, and what it starts, keeps to one core unless a test asks.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 settings.register_profile("rawlift", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("rawlift")
 

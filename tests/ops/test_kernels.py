@@ -85,10 +85,10 @@ def with_gradients(network, maps, weights, dtype):
 @pytest.mark.parametrize("backend", ["float32", "bfloat16"])
 @pytest.mark.parametrize("size", [(8, 16), (40, 80)])
 @pytest.mark.parametrize("case", cases(8, 16))
-def test_kernel_matches_the_definition(case, size, backend):
+def test_kernel_matches_the_definition(case, size, backend, threads):
     torch.manual_seed(0)
     network = cases(*size)[case]
-    with ops.use_backend(backend):
+    with ops.use_backend(backend), threads(2):
         found, expected = (with_gradients(*network, dtype) for dtype in (torch.float32, torch.float64))
     assert "rawlift" in found[0].grad_fn.name()
     limit = 6e-3 if case.startswith(("conv", "windows")) and backend == "bfloat16" else 1e-4

@@ -86,4 +86,4 @@ def _bounded(y: Tensor, x: Tensor, scale: int) -> Tensor:
     for axis, length in (2, height), (3, width):
         peaks = functools.reduce(torch.maximum, (peaks.narrow(axis, start, length) for start in range(5)))
     high, low = peaks[:, :3].reshape(-1, 1, height, width), -peaks[:, 3:].reshape(-1, 1, height, width)
-    return y.reshape(-1, scale**2, height, width).maximum(2 * low - high).minimum(2 * high - low).view_as(y)
+    return y.reshape(-1, scale**2, height, width).clamp(2 * low - high, 2 * high - low).view_as(y)
