@@ -101,6 +101,13 @@ def test_an_export_upscales_as_its_weights_do_in_one_tile_or_many(exported, monk
     assert abs(found - expected).max() < 1e-3
 
 
+def test_a_cfat_of_fixed_size_takes_its_own_size_and_larger_ones(exported):
+    both = exported(SMALL_CFAT, size=(96, 64), int8=True)
+    for picture in (data.coffee()[:64, :96], data.coffee()[:100, :150]):
+        expected, found = (rawlift.upscale(picture / 255, model=each) for each in both)
+        assert abs(found - expected).mean() < 2e-3
+
+
 def test_the_example_needs_only_numpy_and_onnxruntime(exported, request):
     develop = runpy.run_path(request.config.rootpath / "examples/develop_onnx.py")["develop"]
     path, x = exported("fast-x1")[1], mosaic(64, 96)

@@ -1,5 +1,6 @@
 """`rawlift export`: an ONNX file that is checked before it is written, and the files beside it."""
 
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from rawlift.training.quantize import quantising_recipe
 from rawlift.training.run import Run
 from rawlift.training.synthetic import made_photos
 
-_LARGEST = 3840 * 2176
+_LARGEST, _MOST_BYTES = 3840 * 2176, 16 * 10**9
 
 _PACKED = "RGGB with black 0 and white 1, unclipped, as four planes x of half the size: R, Gr, Gb, B"
 _NOISE = {
@@ -114,11 +115,13 @@ def export(
     need("onnxruntime", "onnx")
     model = _network(name, int8)
     require(not (size and isinstance(model, RawNetwork) and (size[0] % 2 or size[1] % 2)), "a mosaic's sides are even")
+    needed = math.prod(size or (0,)) * model.bytes_per_pixel
+    require(needed <= _MOST_BYTES, f"at that size the graph would need up to {needed / 1e9:.0f} GB; export a tile")
     real, unit = integers.in_integers(model) if int8 else model, model.multiple
     examples = [
         example_input(model, *sides) for sides in ([size] if size else [(3 * unit, 2 * unit), (unit, 3 * unit)])
     ]
-    proto = to_onnx(real, examples[0], not size, plain_ops)
+    proto = to_onnx(real, examples[0].shape, not size, plain_ops)
     notes = _instructions(model, size)
     data = stamped(proto, describe_network(model), {key: str(value) for key, value in notes.items()})
 

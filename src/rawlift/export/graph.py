@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -16,6 +17,7 @@ from rawlift.models.config import Config
 from rawlift.models.network import Network
 
 OPSET = 18
+_LARGEST_FOLDED = 2**16  # Tables of every pixel's place are quick to make and large to store.
 
 
 def sample_by_shifts(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
@@ -44,47 +46,73 @@ class Padded(nn.Module):
 
     def __init__(self, network: Network, shape: Sequence[int]) -> None:
         super().__init__()
-        self.network, self.sides = network, list(shape[2:])
+        self.network, (self.below, self.right) = network, (-side % network.config.multiple for side in shape[2:])
 
     def forward(self, x: Tensor) -> Tensor:
-        config, (height, width) = self.network.config, self.sides
-        below, right = -height % config.multiple, -width % config.multiple
-        if not below and not right:
+        if not self.below and not self.right:
             return self.network(x)
+        config, out = self.network.config, self.network(F.pad(x, (0, self.right, 0, self.below), mode="replicate"))
         factor = config.factor if isinstance(config, Config) else config.scale
-        return self.network(F.pad(x, (0, right, 0, below), mode="replicate"))[..., : factor * height, : factor * width]
+        return out[..., : -factor * self.below or None, : -factor * self.right or None]
 
 
-def to_onnx(model: Network, x: Tensor, free: bool, plain_ops: bool) -> Any:
-    """A graph for inputs of the shape of x or, if `free`, of any sides that are multiples of the network's.
+def to_onnx(model: Network, shape: Sequence[int], free: bool, plain_ops: bool) -> Any:
+    """A graph for inputs of this shape or, if `free`, of any sides that are multiples of the network's.
 
-    It is traced, which takes seconds. The exporter built on torch.export takes minutes over the attention blocks.
+    It is traced on a small input, which takes seconds. The exporter built on torch.export takes minutes.
     """
     file, sides = io.BytesIO(), {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in ("input", "output")}
+    small = torch.zeros(*shape[:2], *(side % model.multiple + model.multiple for side in shape[2:]))
     replacing = ops.intercept(_without_gathers) if plain_ops else contextlib.nullcontext()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"), replacing:
         torch.onnx.export(
-            model if free else Padded(model, x.shape).eval(),
-            (x,),
+            Padded(model, shape).eval(),
+            (small,),
             file,  # type: ignore[arg-type]
             input_names=["input"],
             output_names=["output"],
-            dynamic_axes=sides if free else None,
+            dynamic_axes=sides,
             opset_version=OPSET,
             dynamo=False,
         )
-    proto = need("onnx", "onnx").load_model_from_string(file.getvalue())
-    if not free:
-        proto = _with_shapes_folded(proto)
+    proto, config = need("onnx", "onnx").load_model_from_string(file.getvalue()), model.config
+    factor, mosaic = (config.factor, config.gives_mosaic) if isinstance(config, Config) else (config.scale, False)
+    ends = {"input": shape, "output": (1, 3 + mosaic, factor * shape[2], factor * shape[3])}
+    for end in (*proto.graph.input, *proto.graph.output):
+        for axis, length in zip(end.type.tensor_type.shape.dim, ends[end.name][: 2 if free else 4], strict=False):
+            axis.dim_value = length
+    proto = proto if free else _with_shapes_folded(proto)
     _unshare_zero_points(proto.graph)
     return proto
 
 
 def _with_shapes_folded(proto: Any) -> Any:
-    """The optimiser would leave ConstantOfShape, from which every padding is worked out, and so all sizes after it."""
-    optimiser, model = need("onnxscript.optimizer", "onnx"), need("onnx_ir", "onnx").from_proto(proto)
-    optimiser.fold_constants(model, should_fold=lambda node: node.op_type == "ConstantOfShape" or None)
-    return need("onnx_ir", "onnx").to_proto(optimiser.optimize(model))
+    """Work out every node whose inputs are known, or that asks only for a shape. Integer weights stay integers."""
+    onnx, graph = need("onnx", "onnx"), proto.graph
+    evaluator = need("onnx.reference", "onnx").ReferenceEvaluator
+    known = {tensor.name: tensor for tensor in graph.initializer}
+    types = {value.name: value.type for value in graph.input}
+    types |= {name: onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims) for name, tensor in known.items()}
+    kept = []
+    for node in graph.node:
+        names, values = list(filter(None, node.input)), []
+        if node.op_type == "Shape":
+            values = [np.array([axis.dim_value for axis in types[names[0]].tensor_type.shape.dim], np.int64)]
+        elif all(name in known for name in names) and node.op_type != "DequantizeLinear":
+            values = evaluator(node).run(None, {name: onnx.numpy_helper.to_array(known[name]) for name in names})
+        if not values or (names and np.size(values[0]) > _LARGEST_FOLDED):
+            given, constants = ({name: each[name] for name in names if name in each} for each in (types, known))
+            types |= onnx.shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(node.op_type, OPSET), node, given, constants
+            )
+            kept.append(node)
+            continue
+        for name, value in zip(node.output, values, strict=True):
+            known[name] = onnx.numpy_helper.from_array(np.asarray(value), name)
+            types[name] = onnx.helper.make_tensor_type_proto(known[name].data_type, known[name].dims)
+    used = dict.fromkeys(name for node in kept for name in node.input if name in known)
+    folded = onnx.helper.make_graph(kept, graph.name, graph.input, graph.output, [known[name] for name in used])
+    return onnx.helper.make_model(folded, opset_imports=proto.opset_import, ir_version=proto.ir_version)
 
 
 def _unshare_zero_points(graph: Any) -> None:

@@ -27,7 +27,7 @@ class CFAT(RGBNetwork):
     def __init__(self, config: CFATConfig) -> None:
         super().__init__(config)
         width = config.width
-        self.register_buffer("mean", torch.tensor(_MEAN, dtype=torch.float64, device="cpu"), persistent=False)
+        self.register_buffer("mean", torch.tensor(_MEAN, device="cpu"), persistent=False)
         self.stem, self.first_norm = Conv(3, width, 3, exact=True), Norm(width)
         self.groups = nn.ModuleList(Block(config, index) for index in range(len(config.groups)))
         self.last_norm, self.blend = Norm(width), Conv(width, width, 3)
@@ -43,7 +43,7 @@ class CFAT(RGBNetwork):
         multiple = self.config.multiple
         if not ops.is_traced() and (x.shape[2] % multiple or x.shape[3] % multiple):
             raise UsageError(f"the network takes sides that are multiples of {multiple}; rawlift.upscale takes any")
-        mean = self.mean.to(x.dtype).view(3, 1, 1)
+        mean = self.mean.view(3, 1, 1)
         if any(isinstance(unit, Unit) and unit.drops for unit in self.modules()):
             y = self._body(x - mean, *gates)
         else:
@@ -54,7 +54,7 @@ class CFAT(RGBNetwork):
 
     @torch.no_grad()
     def gates(self, x: Tensor) -> list[Tensor]:
-        centred = x - self.mean.to(x.dtype).view(3, 1, 1)
+        centred = x - self.mean.view(3, 1, 1)
         return [] if self.config.cwab == "none" else fuse(self, self._gates, centred)
 
     def _features(self, x: Tensor, gates: Gates) -> Tensor:
@@ -72,7 +72,7 @@ class CFAT(RGBNetwork):
         features = self._features(x, Gates(given))
         if not self.config.skip:
             return features
-        mean = self.mean.to(self.skip_weight.dtype).repeat_interleave(self.scale**2)
+        mean = self.mean.repeat_interleave(self.scale**2)
         return ops.conv(x, self.skip_weight, mean, self.head(features, gain=_CORRECTION), exact=True, repeat=True)
 
 

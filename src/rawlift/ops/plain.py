@@ -127,7 +127,7 @@ def quantize(
     The grid stays outside the rounding, so that it learns as in LSQ (Esser et al., 2020). If x is a convolution
     of a rounded map, with weights that are multiples of `steps`, saying so lets kernels multiply bytes.
     """
-    step, zero = grid
+    (step, zero), x = grid, x.to(grid.dtype)
     out = (
         torch.fake_quantize_per_tensor_affine((F.gelu(x) if gelu else x) / step + zero, 1.0, 0, 0, top) - zero
     ) * step

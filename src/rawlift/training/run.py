@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections import deque
 from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
@@ -39,10 +40,8 @@ def loss_of(output: Tensor, target: Tensor, weight: Tensor, kind: str = "rms") -
     error = (output - target).flatten(2)
     if kind == "l1":
         return error.abs().mean()
-    squares = (
-        (error @ error.mT * (weight.mT @ weight)).sum((1, 2)) if error.shape[1] == 3 else error.square().sum((1, 2))
-    )
-    return (squares / error[0].numel() + 1e-8).sqrt().mean()
+    error = weight @ error if error.shape[1] == 3 else error
+    return (error.square().mean((1, 2)) + 1e-8).sqrt().mean()
 
 
 class Run:
@@ -107,7 +106,7 @@ class Run:
                 self.crops  # noqa: B018
             self.team.gather(None)
         for protocol in self.protocols:
-            next(trials(self.held_out, protocol, self.model.scale), None)
+            deque(trials(self.held_out, protocol, self.model.scale), 0)
         state = self.optimiser.state
         if self._uncalibrated and self.team.rank == 0:
             with closing(batches(self.crops, self.model, self.recipe, 0, self.device)) as coming:

@@ -23,6 +23,7 @@ from rawlift.training.logs import plot_curves
 from rawlift.training.loop import Report, complete
 from rawlift.training.recipe import Recipe
 from rawlift.training.run import Run
+from rawlift.training.start import network_config
 
 _MOST_RUNS = 1000
 
@@ -58,7 +59,9 @@ def read_recipes(path: Path) -> dict[str, Recipe]:
                 chosen = _merged(chosen, changes)
             if name and isinstance(chosen.get("output"), str):
                 chosen = chosen | {"output": f"{chosen['output']}/{name}.safetensors"}
-            recipes[name] = validate_settings(chosen, Recipe)
+            recipes[name] = recipe = validate_settings(chosen, Recipe)
+            if recipe.model or recipe.cfat or not recipe.start:
+                network_config(recipe, None)
     except UsageError as error:
         raise UsageError(f"{path}: {f'{name}: ' * bool(name)}{error}") from error
     return recipes
