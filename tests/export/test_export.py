@@ -102,10 +102,11 @@ def test_an_export_upscales_as_its_weights_do_in_one_tile_or_many(exported, monk
 
 
 def test_a_cfat_of_fixed_size_takes_its_own_size_and_larger_ones(exported):
-    both = exported(SMALL_CFAT, size=(96, 64), int8=True)
-    for picture in (data.coffee()[:64, :96], data.coffee()[:100, :150]):
-        expected, found = (rawlift.upscale(picture / 255, model=each) for each in both)
-        assert abs(found - expected).mean() < 2e-3
+    both = exported(SMALL_CFAT, size=(96, 64))
+    for picture, limit in (data.coffee()[:64, :96], 1e-5), (data.coffee()[:100, :150], 1e-3):
+        with use_backend("float32"):
+            expected, found = (rawlift.upscale(picture / 255, model=each) for each in both)
+        assert abs(found - expected).mean() < limit
 
 
 def test_the_example_needs_only_numpy_and_onnxruntime(exported, request):
