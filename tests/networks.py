@@ -18,6 +18,7 @@ CONFIGS = {
     "ablated": Config(
         groups=(Group("aa", 16, 2), Group("a", 16, 2)), deformable=False, directional=False, lau=(False,)
     ),
+    "no sampling": Config(groups=(Group("aaca", 16, 2),), deformable=False),
     "pipeline": Config(groups=(Group("a", 16, 1, "raw"), Group("c", 8, 2, "rgb"), Group("a", 16, 2))),
 }
 SMALL_CFAT = CFATConfig(2, 16, 2, "ds", "rt", (2, 6), 4, 4, gate_squeeze=4, alpha=0.5, beta=1, drop_path=0, skip=True)

@@ -17,6 +17,7 @@ def plot_curves(path: Path, runs: Mapping[str, Points]) -> None:
     except UsageError as error:
         logging.getLogger("rawlift").info("No plot of the curves: %s", error)
         return
+    runs = {name: points for name, points in runs.items() if len(points) > 1}
     keys = [
         key for key in {key: None for points in runs.values() for point in points for key in point} if key != "step"
     ]

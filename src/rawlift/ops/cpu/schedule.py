@@ -25,7 +25,10 @@ class Stage:
 
 def split_into_stages(*outputs: Node) -> list[Stage]:
     stages: list[Stage] = []
-    for node, call in calls_behind(*outputs):
+    calls = calls_behind(*outputs)
+    # Attention reads eight rows at one stride, which a ring of rows lacks. So its inputs are made in its own stage.
+    attending = {each for node, call in calls if call.shift is not None for each in (node, *node.sources)}
+    for node, call in calls:
         first, *others = node.sources
         if (
             not stages
@@ -33,7 +36,7 @@ def split_into_stages(*outputs: Node) -> list[Stage]:
             or call.whole
             or stages[-1].whole
             or (call.reach and first in stages[-1].nodes)
-            or (call.shift is not None and stages[-1].shift is not None)
+            or (node in attending and stages[-1].shift is not None)
         ):
             stages.append(Stage(node.scale, whole=call.whole))
         stage = stages[-1]
