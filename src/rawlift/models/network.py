@@ -84,7 +84,7 @@ class RGBNetwork(Network):
     def __init__(self, config: CFATConfig) -> None:
         super().__init__()
         self.config, self.multiple = config, math.lcm(config.multiple, 32)
-        self.bytes_per_pixel = 40 * config.width + 48 * self.scale**2
+        self.bytes_per_pixel = 40 * config.width + 96 * self.scale**2
 
     def gates(self, x: Tensor) -> list[Tensor]:
         """The logits of each channel attention."""

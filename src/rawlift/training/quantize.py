@@ -1,5 +1,6 @@
 """Low-precision weights from ordinary ones: a run whose recipe follows the one that made them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rawlift.errors import UsageError, require
@@ -27,14 +28,10 @@ def quantising_recipe(
     except (KeyError, TypeError, UsageError):
         made = Recipe("", Data(None), start="unknown", steps=1)
     source, held_out = (None if folder is None else str(folder) for folder in (photos, validation))
+    data = Data(source, validation=held_out, crop=made.data.crop, batch=min(made.data.batch, 4))
     return Recipe(
         str(output),
-        Data(
-            source,
-            validation=held_out,
-            crop=made.data.crop,
-            batch=min(made.data.batch, 4),
-        ),
+        replace(data, synthetic=0) if photos else data,  # Drawn gratings would stretch the ranges far past a photo's.
         task=made.task,
         bits=bits.upper(),
         start=path.stem if member(model).lower() == path.stem else str(path),
