@@ -39,6 +39,6 @@ def quantising_recipe(
         validations=4,
         keep="best" if validation else "last",
         loss=made.loss,
-        noise=made.noise,
+        noise=replace(made.noise, noiseless=0),  # So would a mosaic with no noise, which no sensor gives.
         optimiser=Schedule(rate=2e-4, warmup=10, weight_decay=0, average=0.98),
     )
