@@ -125,3 +125,19 @@ def test_a_lossy_file_gets_the_weights_for_jpegs(run, name, options, family):
     Image.fromarray(PHOTO).save(name, **options)
     assert run("upscale", name, "-o", "b.png", "--scale", 3).status == 0
     assert np.array_equal(Image.open("b.png"), rawlift.upscale(Image.open(name), 3, f"cfat-tiny{family}"))
+
+
+@pytest.mark.parametrize("extension", ["png", "jpg", "tiff", "webp"])
+def test_a_damaged_picture_gets_a_result_or_one_line(upscale, tmp_path, extension):
+    exif, random = Image.Exif(), np.random.default_rng(0)
+    exif[ExifTags.Base.Model], exif[ExifTags.IFD.GPSInfo] = "Box", {1: "N"}
+    Image.fromarray(PHOTO[:9, :11]).save(f"a.{extension}", exif=exif.tobytes(), xmp=b"<x:Orientation/>")
+    sound, statuses = np.fromfile(f"a.{extension}", np.uint8), set()
+    for _ in range(60):
+        spoilt = sound.copy()
+        spoilt[random.integers(len(sound), size=2)] = random.integers(256, size=2)
+        spoilt[: len(sound) - random.choice([0, 0, 0, 40])].tofile(f"a.{extension}")
+        result = upscale(f"a.{extension}", "-o", f"b.{extension}", "--overwrite")
+        assert len(result.lines) == 1
+        statuses.add(result.status)
+    assert statuses - {0} == {1}

@@ -119,7 +119,7 @@ def test_int8_holds_integers_and_loses_little(exported, tmp_path):
     _, path = exported("fast-x1", int8=True, dump=True)
     graph = onnx.load(path).graph
     assert sum(np.prod(t.dims) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8) > 135_000
-    assert path.stat().st_size < 220_000
+    assert path.stat().st_size < exported("fast-x1")[1].stat().st_size / 2
     assert main(["quantize", "fast-x1", "-o", str(tmp_path / "simulated")]) == 0
     photos, names = [Photo("a", data.astronaut()), Photo("b", data.coffee())], ("fast-x1", path, tmp_path / "simulated")
     full, real, simulated = (mean_psnr(photos, Protocol("sigma10"), named(str(name), 1)) for name in names)

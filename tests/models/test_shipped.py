@@ -1,5 +1,6 @@
 """Laws that every shipped model obeys."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,18 @@ def psnr(a, b):
     return -10 * np.log10(np.mean(np.square(a - b, dtype=np.float64)) + 1e-20)
 
 
+def spelt_out(recipe, name):
+    """A record may list the protocols that its recipe leaves to the default."""
+    return replace(recipe, data=replace(recipe.data, protocols=recipe.protocols("cfat" in name)))
+
+
 @pytest.mark.parametrize("name", shipped())
 def test_the_recipe_is_the_one_recorded(name, request):
     record = describe_weights(name)["training"]
     while record:
         recorded = validate_settings(record["recipe"], Recipe)
-        assert {"": recorded} == read_recipes(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml")
+        (written,) = read_recipes(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml").values()
+        assert spelt_out(recorded, name) == spelt_out(written, name)
         assert record["steps"] == recorded.steps
         record = record["start"]
 
