@@ -116,7 +116,7 @@ def training() -> None:
         def step(backend: Backend) -> None:
             with use_backend(backend), torch.autocast("cpu", torch.bfloat16, enabled=backend == "plain"):
                 output = model(given)
-            optimiser.step(optimiser.gradient(loss_of(output.float(), target, weight)), 1, 0)
+            optimiser.step(optimiser.gradient(loss_of(output.float(), target, weight)), optimiser.factors(1, 0))
 
         ours, plain = race({kind: partial(step, kind) for kind in ("bfloat16", "plain")}, 6).values()
         return [name.upper(), f"{ours:.3f}", f"{plain:.3f}", f"{plain / ours:.1f}"]

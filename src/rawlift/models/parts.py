@@ -1,6 +1,5 @@
 """The layers that both families are made of, written in `rawlift.ops` alone so that they fuse."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -77,9 +76,7 @@ class PositionBias(nn.Module):
 
     def forward(self) -> Tensor:
         """(kinds, heads, queries, keys)."""
-        queries, keys = (
-            torch.tensor(self.shape.offsets(side) @ np.array([2 * self.reach + 1, 1]), device=self.table.device)
-            for side in (False, True)
-        )
+        places = (self.shape.places(self.table.device, keys) for keys in (False, True))
+        queries, keys = (each[..., 0] * (2 * self.reach + 1) + each[..., 1] for each in places)
         rows = queries[:, :, None] - keys[:, None] + self.table.shape[1] // 2
         return self.table.index_select(1, rows.flatten()).view(-1, *rows.shape).transpose(0, 1)

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+import torch
 from torch import Tensor
 
 from rawlift.ops import plain
@@ -44,12 +45,16 @@ P = ParamSpec("P")
 def _dispatch(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
     @functools.wraps(definition)
     def operation(x: Any, *args: Any, **options: Any) -> Any:
-        if not isinstance(x, Node):
-            interceptor = current_interceptor()
-            return interceptor(definition, x, *args, **options) if interceptor else definition(x, *args, **options)
-        from rawlift.ops.cpu import calls
+        if isinstance(x, Node):
+            from rawlift.ops.cpu import calls
 
-        return calls.apply(definition.__name__, x, *args, **options)
+            return calls.apply(definition.__name__, x, *args, **options)
+        if torch.compiler.is_dynamo_compiling() and x.is_cuda:
+            from rawlift.ops.cuda import calls as forms
+
+            return getattr(forms, definition.__name__, definition)(x, *args, **options)
+        interceptor = current_interceptor()
+        return interceptor(definition, x, *args, **options) if interceptor else definition(x, *args, **options)
 
     return operation  # type: ignore[return-value]
 

@@ -15,7 +15,7 @@ Backend = Literal["bfloat16", "float32", "plain", "compiled"]
 """On the CPU: kernels with bfloat16 products where it has them, float32 kernels, or the plain definitions.
 
 GPUs run the plain definitions, in half precision only under "bfloat16" and "compiled". The latter adds
-torch.compile with CUDA graphs, and means "bfloat16" on a CPU.
+torch.compile, Triton kernels and, in training, CUDA graphs. It means "bfloat16" on a CPU.
 """
 
 _chosen: ContextVar[str | None] = ContextVar("backend", default=None)

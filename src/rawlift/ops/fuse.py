@@ -36,6 +36,8 @@ def fuse(module: nn.Module, network: Callable[..., Outputs], *inputs: Tensor) ->
     The inputs are maps of one size, or pooled. On the CPU it runs in kernels, unless hooks want to see the tensors
     inside. Where gradients are wanted, it must take maps only and give one.
     """
+    if inputs[0].is_cuda and torch.is_autocast_enabled("cuda"):  # The layout that tensor cores take.
+        return network(inputs[0].contiguous(memory_format=torch.channels_last), *inputs[1:])
     if not _suits_kernels(inputs[0]) or _is_hooked(module):
         return network(*inputs)
     # Imported here, because a GPU needs no Numba and inference needs no backward kernels.

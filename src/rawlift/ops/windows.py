@@ -43,6 +43,10 @@ class Windows:
         """(windows, tokens, 2): the row and column of each query or key within one period."""
         return _offsets(self.size, self.triangles, self.interval, self.margin * keys)
 
+    def places(self, device: torch.device, keys: bool = False) -> Tensor:
+        """`offsets` as a tensor."""
+        return _tensor(self, self.margin * keys, False, device)
+
 
 @functools.cache
 def _offsets(size: int, triangles: bool, interval: int, margin: int) -> NDArray[np.int64]:
@@ -55,22 +59,37 @@ def _offsets(size: int, triangles: bool, interval: int, margin: int) -> NDArray[
     return np.stack([shape * interval + phase for phase in np.ndindex(interval, interval) for shape in shapes])
 
 
+def table(size: int, triangles: bool, interval: int, margin: int, inverse: bool) -> NDArray[np.int64]:
+    """The offsets or, if `inverse`, the number of each pixel's token within one period."""
+    values = _offsets(size, triangles, interval, margin)
+    return np.lexsort(values.reshape(-1, 2).T[::-1]) if inverse else np.ascontiguousarray(values)
+
+
+def _tensor(windows: Windows, margin: int, inverse: bool, device: torch.device) -> Tensor:
+    key = windows.size, windows.triangles, windows.interval, margin, inverse
+    if torch.compiler.is_dynamo_compiling():
+        from rawlift.ops.cuda.tables import kept_table
+
+        return kept_table(*key, device)
+    return torch.tensor(table(*key), device=device)
+
+
 def partition(x: Tensor, windows: Windows, keys: bool = False) -> Tensor:
     """From (batch, channel, row, column) to (batch, window, token, channel). The shift wraps; margins are zero."""
-    (height, width), margin, offsets = x.shape[2:], windows.margin * keys, windows.offsets(keys)
+    (height, width), margin, offsets = x.shape[2:], windows.margin * keys, windows.places(x.device, keys)
     rows, columns = (
         (torch.arange(0, side, windows.period, device=x.device)[:, None] + along + windows.lead) % (side + 2 * margin)
-        for side, along in zip((height, width), _tensor(offsets.reshape(-1, 2).T + margin, x), strict=True)
+        for side, along in zip((height, width), (offsets.reshape(-1, 2) + margin).unbind(1), strict=True)
     )
     tokens = (F.pad(x, (margin,) * 4) if margin else x).flatten(2).transpose(1, 2)
     chosen = tokens.index_select(1, (rows[:, None] * (width + 2 * margin) + columns).flatten())
-    return chosen.reshape(x.shape[0], -1, offsets.shape[1], x.shape[1])
+    return chosen.reshape(x.shape[0], -1, (windows.size + 2 * margin) ** 2, x.shape[1])
 
 
 def merge(tokens: Tensor, windows: Windows, height: int, width: int) -> Tensor:
     """The inverse of `partition`."""
     period = windows.period
-    within = _tensor(np.argsort(windows.offsets().reshape(-1, 2) @ (period, 1)), tokens)
+    within = _tensor(windows, 0, True, tokens.device)
     rows, columns = (
         (torch.arange(side, device=tokens.device) + side - windows.lead) % side for side in (height, width)
     )
@@ -78,7 +97,3 @@ def merge(tokens: Tensor, windows: Windows, height: int, width: int) -> Tensor:
     place = within.index_select(0, ((rows % period * period)[:, None] + columns % period).flatten())
     chosen = tokens.flatten(1, 2).index_select(1, start.flatten() + place)
     return chosen.transpose(1, 2).reshape(tokens.shape[0], tokens.shape[3], height, width)
-
-
-def _tensor(values: NDArray[np.int64], like: Tensor) -> Tensor:
-    return torch.tensor(values, device=like.device)

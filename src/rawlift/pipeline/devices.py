@@ -3,18 +3,18 @@
 import contextlib
 import copy
 import math
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from rawlift.errors import UsageError
+from rawlift.models.cfat_layers import Unit
 from rawlift.models.network import Network, RGBNetwork
+from rawlift.models.uddsformer_layers import AttentionBlock, ConvUnit, LocalAttentionUpsampler
 from rawlift.ops import current_backend
 
-T = TypeVar("T")
 Forward = Callable[[Tensor], Tensor]
 
 _SIDE = 1024
@@ -32,21 +32,35 @@ def find_device(name: str | None) -> torch.device:
         not gpu or device.type != gpu.type or (device.index or 0) >= torch.accelerator.device_count()
     ):
         raise UsageError(f"the device {name} is not available to this PyTorch")
+    if device.type != "cpu" and device.index is None:
+        return torch.device(device.type, torch.accelerator.current_device_index())
     return device
 
 
-def half_precision(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Autocast, on CUDA devices that have bfloat16. The CPU kernels choose their own precision."""
-    wanted = device.type == "cuda" and current_backend() in ("bfloat16", "compiled")
-    if wanted and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.autocast("cuda", torch.bfloat16)
-    return contextlib.nullcontext()
+@contextlib.contextmanager
+def precision(device: torch.device) -> Iterator[None]:
+    """On CUDA: bfloat16 where the backend and the device allow it, and true float32 for the rest, not TF32."""
+    if device.type != "cuda":
+        yield
+        return
+    half = current_backend() in ("bfloat16", "compiled") and torch.cuda.is_bf16_supported(including_emulation=False)
+    cudnn = torch.backends.cudnn
+    exact = cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
+    with torch.cuda.device(device), exact, torch.autocast("cuda", torch.bfloat16, half):
+        yield
 
 
-def compiled(network: Callable[..., T], device: torch.device) -> Callable[..., T]:
-    """On request, on CUDA: Triton kernels from torch.compile, replayed as CUDA graphs."""
-    wanted = device.type == "cuda" and current_backend() == "compiled"
-    return torch.compile(network, mode="reduce-overhead") if wanted else network
+def compiles(device: torch.device) -> bool:
+    return device.type == "cuda" and current_backend() == "compiled"
+
+
+def compile_blocks(model: Network) -> None:
+    """Each kind of block is compiled once for each shape, which takes far less time than the whole network would."""
+    config = torch._dynamo.config
+    config.recompile_limit = max(config.recompile_limit, 256)
+    for module in model.modules():
+        if isinstance(module, AttentionBlock | ConvUnit | LocalAttentionUpsampler | Unit):
+            module.compile(dynamic=False)
 
 
 def tile_side(model: Network, device: torch.device, workers: int) -> int:
@@ -70,18 +84,19 @@ def placed(model: Network, device: torch.device, survey: Tensor | None = None) -
     weight = next(model.parameters(), None)
     if weight is None:  # Another runtime holds the weights.
         device = torch.device("cpu")
-    elif weight.device != device or weight.dtype != torch.float32:
+    elif weight.device != device or weight.dtype != torch.float32 or compiles(device):
         model = copy.deepcopy(model).to(device, torch.float32)
-    fixed = [model.gates(survey.to(device))] if survey is not None and isinstance(model, RGBNetwork) else []
+    with precision(device):
+        fixed = [model.gates(survey.to(device))] if survey is not None and isinstance(model, RGBNetwork) else []
     if device.type == "cpu":
         yield lambda x: model(x, *fixed)
         return
-    network = compiled(model, device)
-    precision = half_precision(device)
+    if compiles(device):
+        compile_blocks(model)
+    turn = threading.Lock()
 
     def run(x: Tensor) -> Tensor:
-        with torch.no_grad(), precision:
-            return network(x.to(device), *fixed).float().cpu()
+        with turn, precision(device):
+            return model(x.to(device), *fixed).float().cpu()
 
-    with ThreadPoolExecutor(1) as owner:  # One tile at a time, and CUDA graphs belong to the thread that made them.
-        yield lambda x: owner.submit(run, x).result()
+    yield run

@@ -1,7 +1,9 @@
 """The stream of batches. Each depends on the seed and its step alone."""
 
+import itertools
 import math
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from rawlift.training.samples import Dice, camera_pairs, gaussian_pairs
 from rawlift.training.task import Task
 
 _CHUNK_PIXELS = 2**18  # Output pixels made at once: enough to hide Python's overhead, few enough to stay in cache.
+_CUDA_CHUNK_PIXELS, _CUDA_THREADS = 2**23, 3
 _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]]
 
 
@@ -91,10 +94,25 @@ class _Chunk:
         return as_batch(through_jpeg(padded, quality, self.random.random() < 0.75)[y:, x:])
 
 
+def _from_own_stream(make: Callable[[int], Batch], device: torch.device) -> Callable[[int], Batch]:
+    """So that making samples never waits for the steps that are queued on the device."""
+    user, streams = torch.cuda.current_stream(device), [torch.cuda.Stream(device) for _ in range(_CUDA_THREADS)]
+
+    def made(index: int) -> Batch:
+        with torch.cuda.stream(stream := streams[index % len(streams)]):
+            batch = make(index)
+        stream.synchronize()
+        for tensor in batch.given, batch.weight, *batch.targets:
+            tensor.record_stream(user)
+        return batch
+
+    return made
+
+
 def batches(crops: Crops, model: Network, recipe: Recipe, first: int, device: torch.device) -> Generator[Batch]:
-    """From step `first` on, made ahead in another thread."""
-    size = recipe.data.batch
-    steps = max(_CHUNK_PIXELS // (size * crops.side**2), math.ceil(8 / size))
+    """From step `first` on, made ahead in other threads."""
+    size, cuda = recipe.data.batch, device.type == "cuda"
+    steps = max((_CUDA_CHUNK_PIXELS if cuda else _CHUNK_PIXELS) // (size * crops.side**2), math.ceil(8 / size))
 
     def make(index: int) -> Batch:
         chunk = _Chunk(crops, recipe, index, device)
@@ -104,11 +122,12 @@ def batches(crops: Crops, model: Network, recipe: Recipe, first: int, device: to
             chunk.for_task(model, recipe.task, steps * size) if recipe.task else chunk.for_cameras(model, steps * size)
         )
 
-    index, skipped = divmod(first, steps)
-    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as pool:
-        coming = pool.submit(make, index)
-        while True:
-            index += 1
-            ready, coming = coming.result(), pool.submit(make, index)
+    start, skipped = divmod(first, steps)
+    work, threads = (_from_own_stream(make, device), _CUDA_THREADS) if cuda else (make, 1)
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)) as pool:
+        coming = deque(pool.submit(work, start + i) for i in range(threads))
+        for index in itertools.count(start + threads):
+            ready = coming.popleft().result()
+            coming.append(pool.submit(work, index))
             yield from (ready.part(step, steps) for step in range(skipped, steps))
             skipped = 0

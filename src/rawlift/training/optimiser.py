@@ -52,25 +52,28 @@ class Optimiser:
     def gradient(self, loss: Tensor) -> Tensor:
         return torch.cat([g.flatten() for g in torch.autograd.grad(loss, self.parameters, materialize_grads=True)])
 
-    def step(self, gradient: Tensor, count: int, share: float) -> None:
-        """Make update number `count`, from 1, with `share` of the budget spent."""
-        schedule, state = self.schedule, self.state
-        norm, usual = gradient.norm(), state["usual_norm"]
-        if schedule.clip is None:  # One odd batch must not undo the run.
-            kept = norm if count <= 20 else norm.clamp(max=2 * usual)
-        else:
-            kept = norm.clamp(max=schedule.clip or math.inf)
-        usual.lerp_(kept, max(1 / count, 0.02))
-        update, rate = self._direction(gradient.mul_(kept / (norm + 1e-20)), count), schedule.rate_at(count, share)
-        state["values"].sub_(update.addcmul_(state["values"], self.decays, value=schedule.weight_decay), alpha=rate)
-        state["average"].lerp_(state["values"], max(1 - schedule.average, 10 / (count + 9)))
+    def factors(self, count: int, share: float) -> Tensor:
+        """What changes from one update to the next, for number `count`, from 1, with `share` of the budget spent."""
+        schedule, (first, second) = self.schedule, self.schedule.betas
+        limit = (schedule.clip or math.inf) if schedule.clip is not None or count <= 20 else 0
+        paces = max(1 / count, 0.02), max(1 - schedule.average, 10 / (count + 9))
+        return torch.tensor([schedule.rate_at(count, share), limit, *paces, 1 - first**count, 1 - second**count])
 
-    def _direction(self, gradient: Tensor, count: int) -> Tensor:
+    def step(self, gradient: Tensor, factors: Tensor) -> None:
+        schedule, state = self.schedule, self.state
+        rate, limit, norm_pace, average_pace, *corrections = factors.to(gradient.device)
+        norm, usual = gradient.norm(), state["usual_norm"]
+        kept = norm.minimum(torch.where(limit > 0, limit, 2 * usual))  # One odd batch must not undo the run.
+        usual.lerp_(kept, norm_pace)
+        update = self._direction(gradient.mul_(kept / (norm + 1e-20)), *corrections)
+        state["values"].sub_(update.addcmul_(state["values"], self.decays, value=schedule.weight_decay).mul_(rate))
+        state["average"].lerp_(state["values"], average_pace)
+
+    def _direction(self, gradient: Tensor, momentum_seen: Tensor, variance_seen: Tensor) -> Tensor:
         momentum, variance, (first, second) = self.state["momentum"], self.state["variance"], self.schedule.betas
         momentum.lerp_(gradient, 1 - first)
         variance.lerp_(gradient * gradient, 1 - second)
-        spread = (variance / (1 - second**count)).sqrt_().add_(self.schedule.epsilon)
-        update = (momentum / spread).div_(1 - first**count)
+        update = (momentum / (variance / variance_seen).sqrt_().add_(self.schedule.epsilon)).div_(momentum_seen)
         for span, shape in self.stacks:  # Scaled to the usual size of Adam's step, so that one rate serves both.
             ahead = gradient[span].lerp(momentum[span], first).view(-1, *shape)
             update[span] = orthogonalise(ahead).flatten() * (0.2 * math.sqrt(max(shape)))

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
@@ -19,7 +20,8 @@ from rawlift.errors import ModelError, OutputError, require
 from rawlift.files.datasets import Entry, Photo, find_set, pair_folders, read_entry
 from rawlift.models.store import save_model
 from rawlift.models.uddsformer import UDDSFormer
-from rawlift.pipeline.devices import compiled, find_device, half_precision
+from rawlift.ops import current_backend, use_backend
+from rawlift.pipeline.devices import compile_blocks, compiles, find_device, precision
 from rawlift.pipeline.team import Team
 from rawlift.training.batches import Batch, batches
 from rawlift.training.calibration import calibrate
@@ -28,6 +30,7 @@ from rawlift.training.crops import Crops
 from rawlift.training.optimiser import Optimiser
 from rawlift.training.photos import load_photos
 from rawlift.training.recipe import Recipe
+from rawlift.training.replay import Replay
 from rawlift.training.start import starting_model
 from rawlift.training.synthetic import made_photos
 
@@ -60,7 +63,7 @@ class Run:
         self.checkpoint = self.output.parent / f"{self.output.name}.checkpoint"
         require(recipe.data.batch % team.size == 0, f"batch must be a multiple of the {team.size} processes")
         self.model, self.history, self._uncalibrated = starting_model(recipe, folder)
-        self.averaged = copy.deepcopy(self.model).eval()
+        self.averaged = copy.deepcopy(self.model).to(self.device).eval()
         self.method = of_network(self.output.stem, self.averaged, str(self.device))
         self.protocols = list(map(Protocol, recipe.protocols(self.method.takes_rgb)))
         for protocol in self.protocols:
@@ -68,7 +71,6 @@ class Run:
         self.optimiser, self.progress = Optimiser(self.model.to(self.device), recipe.optimiser), Progress()
         if recipe.keep == "best":
             self.optimiser.state["best"] = self.optimiser.state["average"].clone()
-        self._predict = compiled(self._predictions, self.device)
         if team.rank == 0 and self.checkpoint.exists() and not overwrite:
             self.progress = load_checkpoint(self.checkpoint, recipe, self.optimiser)
             self._uncalibrated = False
@@ -124,32 +126,43 @@ class Run:
     def share(self) -> float:
         return min(self.recipe.share(self.progress.steps, self.progress.seconds), 1)
 
-    def _predictions(self, given: Tensor) -> list[Tensor]:
-        return self.model.predictions(given) if isinstance(self.model, UDDSFormer) else [self.model(given)]
-
     def _loss(self, batch: Batch) -> Tensor:
         recipe, model = self.recipe, self.model
-        with half_precision(self.device):
-            outputs = self._predict(batch.given)
+        with precision(self.device):
+            outputs = model.predictions(batch.given) if isinstance(model, UDDSFormer) else [model(batch.given)]
         switches = recipe.task.switches(model.config) if recipe.task and isinstance(model, UDDSFormer) else [True]
         terms = zip(outputs, batch.targets, switches, strict=True)
         return torch.stack(
             [loss_of(y.float(), target, batch.weight, recipe.loss) for y, target, on in terms if on]
         ).sum()
 
+    def _gradient(self, given: Tensor, weight: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
+        loss = self._loss(Batch(given, weight, list(targets)))
+        return self.optimiser.gradient(loss), loss.detach()
+
+    @cached_property
+    def _halves(self) -> tuple[Callable[..., tuple[Tensor, Tensor]], Callable[..., None]]:
+        """Of a step: before and after the processes share their gradients."""
+        if not compiles(self.device):
+            return self._gradient, self.optimiser.step
+        compile_blocks(self.model)
+        return Replay(self._gradient, self.device), Replay(self.optimiser.step, self.device)
+
     def step(self, batch: Batch) -> Tensor:
         """Learn from this process's share of a batch, and return its loss."""
-        team, progress = self.team, self.progress
+        team, progress, (measure, update) = self.team, self.progress, self._halves
         torch.manual_seed((self.recipe.seed << 32) + progress.steps * team.size + team.rank)  # For stochastic depth.
-        loss = self._loss(batch.part(team.rank, team.size))
-        self.optimiser.step(team.average(self.optimiser.gradient(loss)), progress.steps + 1, self.share)
+        given, weight, targets = batch.part(team.rank, team.size)
+        gradient, loss = measure(given, weight, *targets)
+        update(team.average(gradient), self.optimiser.factors(progress.steps + 1, self.share))
         progress.steps += 1
-        return loss.detach()
+        return loss.clone()
 
     def validate(self) -> None:
         self.averaged.load_state_dict(self.optimiser.unflatten("average"))
         curve, first = self.progress.curve, self.protocols[0].name
-        scores = {each.name: round(mean_psnr(self.held_out, each, self.method), 3) for each in self.protocols}
+        with use_backend("bfloat16" if compiles(self.device) else current_backend()):  # Too brief to compile for.
+            scores = {each.name: round(mean_psnr(self.held_out, each, self.method), 3) for each in self.protocols}
         if self.recipe.keep == "best" and all(scores[first] > point.get(first, 0) for point in curve):
             self.optimiser.state["best"].copy_(self.optimiser.state["average"])
         curve.append({"step": self.progress.steps, **scores})

@@ -1,0 +1,1 @@
+"""What `torch.compile` takes on CUDA in place of the plain definitions."""

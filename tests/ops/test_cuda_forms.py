@@ -1,0 +1,47 @@
+"""The forms for CUDA, forward and backward, against the plain definitions. Without a GPU, Triton interprets them."""
+
+import os
+
+import pytest
+import torch
+from networks import relative_error
+
+from rawlift.ops import plain
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"
+calls = pytest.importorskip("rawlift.ops.cuda.calls", reason="needs Triton", exc_type=ModuleNotFoundError)
+
+CASES = {
+    "attention": ([(2, 64, 8, 16), (2, 128, 8, 16), (2, 4, 8, 8)], 0),
+    "attention-shifted": ([(1, 32, 16, 24), (1, 64, 16, 24), (2, 2, 8, 8)], 4),
+    "attention-small": ([(3, 32, 4, 12), (3, 64, 4, 12), (2, 1, 4, 4)], 2),
+    "attention-no-kernel": ([(1, 12, 8, 8), (1, 24, 8, 8), (2, 3, 8, 8)], 4),
+    "sample": ([(2, 16, 7, 9), (2, 2, 7, 9)], 2),
+    "depthwise-3": ([(2, 16, 19, 15), (16, 1, 3, 3), (16,)],),
+    "depthwise-7": ([(2, 64, 5, 9), (64, 1, 7, 7), (64,)],),
+    "conv": ([(2, 8, 5, 6), (4, 8, 1, 1), (4,), (2, 4, 5, 6)], True),
+    "enlarge-2": ([(2, 3, 5, 6)], 2),
+    "enlarge-4": ([(2, 3, 1, 6)], 4),
+    "reassemble": ([(2, 3, 5, 6), (2, 9, 20, 24), (2, 3, 20, 24)], 4),
+}
+
+
+def with_gradients(operation, tensors, options):
+    tensors = [tensor.clone().requires_grad_() for tensor in tensors]
+    out = operation(*tensors, *options)
+    pull = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(out)
+    return [each.detach().cpu().double() for each in (out, *torch.autograd.grad(out, tensors, pull))]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_form_equals_its_definition(case):
+    torch.manual_seed(0)
+    name, (shapes, *options) = case.split("-")[0], CASES[case]
+    tensors = [torch.randn(shape) for shape in shapes]
+    expected = with_gradients(getattr(plain, name), [tensor.double() for tensor in tensors], options)
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=DEVICE == "cuda"):
+        found = with_gradients(getattr(calls, name), [tensor.to(DEVICE) for tensor in tensors], options)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert relative_error(ours, theirs) < (2e-2 if DEVICE == "cuda" else 1e-5)
