@@ -17,6 +17,7 @@ from rawlift.files.pictures import through_jpeg
 from rawlift.models.network import Network, RawNetwork
 from rawlift.sensor.degradation import Camera, add_noise, downscale, draw_noise, mosaic, unprocess
 from rawlift.sensor.stabilise import Stabiliser
+from rawlift.training.augment import augmented
 from rawlift.training.crops import Crops
 from rawlift.training.recipe import Recipe
 from rawlift.training.samples import Dice, camera_pairs, gaussian_pairs
@@ -47,7 +48,10 @@ class _Chunk:
 
     def take(self, count: int) -> list[Tensor]:
         crops = self.crops.take(count, self.random)
-        return [torch.from_numpy(crop).to(self.generator.device).float() / np.iinfo(crop.dtype).max for crop in crops]
+        large, *ready = (
+            torch.from_numpy(crop).to(self.generator.device).float() / np.iinfo(crop.dtype).max for crop in crops
+        )
+        return [augmented(large, self.crops.data, self.generator), *ready]
 
     def for_cameras(self, model: RawNetwork, total: int) -> Batch:
         """Clean and noisy samples are weighted to count about alike."""

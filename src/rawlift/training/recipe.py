@@ -34,12 +34,17 @@ class Data:
     batch: int = 4
     synthetic: float = 0.05
     """The share of drawn samples: gratings, grids, lines and text."""
+    warp: float = 0
+    """The share of samples that are turned by any angle and zoomed."""
+    recolour: float = 0
+    """The share of samples whose colours and tones are changed."""
 
     def __post_init__(self) -> None:
         require(1 <= self.batch <= 4096, "batch must be from 1 to 4096")
         require(16 <= self.crop <= 1024, "crop must be from 16 to 1024")
         require(self.validation_crop is None or self.validation_crop >= 32, "validation_crop must be 32 or more")
-        _require_shares(self, "synthetic")
+        _require_shares(self, "synthetic", "warp", "recolour")
+        require(not self.small or not (self.warp or self.recolour), "ready-made reductions allow no warp or recolour")
 
 
 @dataclass(frozen=True)
