@@ -13,11 +13,11 @@ from rawlift.ops.cpu import conv as products
 from rawlift.ops.cpu import depthwise as planes
 from rawlift.ops.cpu import enlarge as finer
 from rawlift.ops.cpu import gate as gates
-from rawlift.ops.cpu import pointwise
+from rawlift.ops.cpu import pointwise, thin
 from rawlift.ops.cpu import quantize as grids
 from rawlift.ops.cpu import sample as shifts
 from rawlift.ops.cpu import windows as tokens
-from rawlift.ops.cpu.simd import BYTES, HAS_BFLOAT16, HAS_BYTES, OUTPUTS
+from rawlift.ops.cpu.simd import BYTES, HAS_AVX512, HAS_BFLOAT16, HAS_BYTES, OUTPUTS
 from rawlift.ops.graph import Call, Floats, Node, NoKernelError, Weights
 from rawlift.ops.windows import Windows
 
@@ -52,6 +52,12 @@ def conv(
     channels, _, _, size = weight.shape
     require(size <= 7)
     paired = _paired() and not exact
+    if not torch.is_grad_enabled():
+        if (channels, size, gelu, x.operation) == (2, 1, True, "layer_norm"):
+            source, *norm = x.arguments
+            return Call(thin.after_norm(paired), [source, base, Weights(weight), Weights(bias), *norm], channels)
+        if (channels, size, gelu, base, repeat) == (3, 3, False, None, False) and HAS_AVX512:
+            return Call(thin.to_rgb, [x, None, None, Weights(weight, thin.arrange), Weights(bias), size], channels, 1)
     parameters = Weights(weight, partial(products.arrange, paired=paired)), Weights(bias, _padded)
     return Call(products.forward(int(paired)), [x, base, None, *parameters, size, repeat, gelu], channels, size // 2)
 

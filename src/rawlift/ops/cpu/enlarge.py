@@ -53,9 +53,13 @@ def forward(factor: int) -> Kernel:
                         piece, x, channel, first - 1, tall, left // factor - 1, width // factor + LANES, 1
                     )
                     weights = table
+                    for column in range(0, width // factor, LANES):
+                        for y in range(first - 1, first - 1 + tall, 2):
+                            fetch_ahead(x, channel, 1, y, (left + width) // factor + column + 1)
                     for column in range(0, width, LANES):
                         for y in range(top, top + rows, 2):
                             fetch_ahead(out, channel, 1, y, left + column + width)
+                            fetch_ahead(base, channel, 1, y, left + column + width)
                             near = spread(load_rows(start + column // factor, lines, y // factor - first, 3), factor)
                             for row in range(2):
                                 value = total(near * load(weights, 9, LANES))

@@ -2,39 +2,22 @@
 
 import functools
 
-from rawlift.ops.cpu.compiler import Kernel, routine
-from rawlift.ops.cpu.jobs import Map, arguments, at, region
-from rawlift.ops.cpu.rows import GELU, GELU_SLOPE, fetch_ahead, step
+from rawlift.ops.cpu.compiler import Kernel
+from rawlift.ops.cpu.jobs import arguments, at, region
+from rawlift.ops.cpu.rows import GELU, GELU_SLOPE, fetch_ahead, moments, step
 from rawlift.ops.cpu.simd import (
     LANES,
-    Address,
-    Vector,
     broadcast,
     deinterleave,
     full,
     interleave,
     load,
-    sqrt,
     store,
     total,
     where_less,
 )
 
-EPSILON = 1e-5
 _GELU, _SLOPE = GELU[False], GELU_SLOPE[False]
-
-
-@routine
-def _moments(x: Map, start: Address) -> tuple[Vector, Vector]:
-    """The mean and the inverse deviation over the channels of two rows."""
-    origin = load(start, 2, x.row)  # Measuring from the first channel keeps the one-pass variance accurate.
-    sums, squares = full(2, 0.0), full(2, 0.0)
-    for channel in range(1, x.channels):
-        value = load(start + channel * x.plane, 2, x.row) - origin
-        sums += value
-        squares += value * value
-    mean = sums * (1 / x.channels)
-    return origin + mean, 1.0 / sqrt(squares * (1 / x.channels) - mean * mean + EPSILON)
 
 
 def layer_norm(job: int) -> None:
@@ -44,7 +27,7 @@ def layer_norm(job: int) -> None:
         for column in range(x0, x1, LANES):
             source, target = at(x, 0, y, column), at(out, 0, y, column)
             fetch_ahead(out, 0, out.channels, y, column + (x1 - x0))
-            mean, scale = _moments(x, source)
+            mean, scale = moments(x, source)
             for c in range(x.channels):
                 normal = (load(source + c * x.plane, 2, x.row) - mean) * scale
                 store(target + c * out.plane, normal * broadcast(weight + c) + broadcast(bias + c), out.row)
@@ -57,7 +40,7 @@ def layer_norm_backward(job: int) -> None:
     for y in range(y0, y1, 2):
         for column in range(x0, x1, LANES):
             source, upstream, target = at(x, 0, y, column), at(gradient, 0, y, column), at(out, 0, y, column)
-            mean, scale = _moments(x, source)
+            mean, scale = moments(x, source)
             shift, tilt = full(2, 0.0), full(2, 0.0)
             for c in range(x.channels):
                 g = load(upstream + c * gradient.plane, 2, gradient.row)
@@ -80,6 +63,8 @@ def combine(job: int) -> None:
     for y in range(y0, y1, 2):
         for c in range(out.channels):
             for column in range(x0, x1, LANES):
+                fetch_ahead(out, c, 1, y, column + (x1 - x0))
+                fetch_ahead(other, c, 1, y, column + (x1 - x0))
                 value = load(at(x, c, y, column), 2, x.row) if x.channels else full(2, 0.0)
                 if other.channels:
                     value += load(at(other, c, y, column), 2, other.row)
@@ -93,6 +78,7 @@ def activate(job: int) -> None:
     for y in range(y0, y1, 2):
         for c in range(out.channels):
             for column in range(x0, x1, LANES):
+                fetch_ahead(out, c, 1, y, column + (x1 - x0))
                 value = load(at(x, c, y, column), 2, x.row)
                 if not gelu:
                     factor = where_less(0.0, value, 1.0, broadcast(leak))

@@ -22,6 +22,7 @@ from rawlift.ops.cpu.simd import (
     polynomial,
     power_of_two,
     prefetch,
+    sqrt,
     store,
     store_lanes,
     total,
@@ -92,6 +93,19 @@ def softmax(x: Vector) -> Vector:
     """Across registers."""
     x = exp(x - largest(x))
     return x * (1.0 / total(x))
+
+
+@routine
+def moments(x: Map, start: Address) -> tuple[Vector, Vector]:
+    """The mean and the inverse deviation over the channels of two rows."""
+    origin = load(start, 2, x.row)  # Measuring from the first channel keeps the one-pass variance accurate.
+    sums, squares = full(2, 0.0), full(2, 0.0)
+    for channel in range(1, x.channels):
+        value = load(start + channel * x.plane, 2, x.row) - origin
+        sums += value
+        squares += value * value
+    mean = sums * (1 / x.channels)
+    return origin + mean, 1.0 / sqrt(squares * (1 / x.channels) - mean * mean + 1e-5)
 
 
 @routine
