@@ -13,18 +13,23 @@ from rawlift.ops.cpu import conv as products
 from rawlift.ops.cpu import depthwise as planes
 from rawlift.ops.cpu import enlarge as finer
 from rawlift.ops.cpu import gate as gates
-from rawlift.ops.cpu import pointwise, thin
+from rawlift.ops.cpu import pointwise
 from rawlift.ops.cpu import quantize as grids
 from rawlift.ops.cpu import sample as shifts
 from rawlift.ops.cpu import windows as tokens
-from rawlift.ops.cpu.simd import BYTES, HAS_AVX512, HAS_BFLOAT16, HAS_BYTES, OUTPUTS
+from rawlift.ops.cpu.simd import BYTES, HAS_BFLOAT16, HAS_BYTES, OUTPUTS
 from rawlift.ops.graph import Call, Floats, Node, NoKernelError, Weights
 from rawlift.ops.windows import Windows
 
 
 def apply(operation: str, x: Node, *args: Any, **options: Any) -> Node:
-    call = globals()[operation](x, *args, **options)
-    return Node(call.channels, x.scale * call.factor, call, operation)
+    from rawlift.ops.cpu import shortcuts
+
+    shortcut = not torch.is_grad_enabled() and operation in ("conv", "reassemble", "relu")
+    call = (shortcut and getattr(shortcuts, operation)(x, *args, **options)) or globals()[operation](
+        x, *args, **options
+    )
+    return Node(call.channels, call.arguments[0].scale * call.factor, call, operation)
 
 
 def require(covered: bool) -> None:
@@ -32,7 +37,7 @@ def require(covered: bool) -> None:
         raise NoKernelError
 
 
-def _paired() -> bool:
+def paired() -> bool:
     return HAS_BFLOAT16 and current_backend() != "float32"
 
 
@@ -51,15 +56,9 @@ def conv(
 ) -> Call:
     channels, _, _, size = weight.shape
     require(size <= 7)
-    paired = _paired() and not exact
-    if not torch.is_grad_enabled():
-        if (channels, size, gelu, x.operation) == (2, 1, True, "layer_norm"):
-            source, *norm = x.arguments
-            return Call(thin.after_norm(paired), [source, base, Weights(weight), Weights(bias), *norm], channels)
-        if (channels, size, gelu, base, repeat) == (3, 3, False, None, False) and HAS_AVX512:
-            return Call(thin.to_rgb, [x, None, None, Weights(weight, thin.arrange), Weights(bias), size], channels, 1)
-    parameters = Weights(weight, partial(products.arrange, paired=paired)), Weights(bias, _padded)
-    return Call(products.forward(int(paired)), [x, base, None, *parameters, size, repeat, gelu], channels, size // 2)
+    halves = paired() and not exact
+    parameters = Weights(weight, partial(products.arrange, paired=halves)), Weights(bias, _padded)
+    return Call(products.forward(int(halves)), [x, base, None, *parameters, size, repeat, gelu], channels, size // 2)
 
 
 def depthwise(x: Node, weight: Tensor, bias: Tensor) -> Call:
@@ -100,7 +99,7 @@ def shuffle(x: Node, factor: int) -> Call:
 def window_attention(queries: Node, pairs: Node, bias: Tensor, windows: Windows) -> Call:
     require(bias.shape[2] <= tokens.MOST_QUERIES and bias.shape[3] <= tokens.MOST_KEYS)
     arguments = [queries, pairs, Weights(bias, tokens.arrange), tokens.layout(windows, *bias.shape[:2])]
-    return Call(tokens.forward(int(_paired())), arguments, queries.channels, whole=True)
+    return Call(tokens.forward(int(paired())), arguments, queries.channels, whole=True)
 
 
 def pool(x: Node) -> Call:

@@ -28,6 +28,7 @@ from rawlift.ops.cpu.simd import (
     prefetch,
     store,
     total,
+    where_less,
 )
 
 SIDE = 4 if HAS_AVX512 else 2
@@ -122,7 +123,7 @@ _pack_singles, _pack_pairs = _packer(0), _packer(1)
 
 @functools.cache
 def forward(paired: int) -> Kernel:
-    """out = (conv(gelu?(x)) + bias + base) * gelu'(before), where base and before may be absent.
+    """out = (relu?(conv(gelu?(x)) + bias) + base) * gelu'(before), where base and before may be absent.
 
     With BYTES, x and the sum are rounded. `grid` holds the input's inverse step and zero point, the top level, the
     output's step and zero point, and for each output the levels per unit of the sum. The bias then counts levels.
@@ -131,7 +132,7 @@ def forward(paired: int) -> Kernel:
     in_bytes = paired == BYTES
 
     def conv(job: int) -> None:
-        out, x, base, before, panels, bias, size, repeat, gelu, grid = arguments(job, "mmmmppiiip")
+        out, x, base, before, panels, bias, size, repeat, gelu, grid, relu = arguments(job, "mmmmppiiipi")
         y0, y1, x0, x1 = region(job)
         pack = _pack_pairs if paired else _pack_singles
         spill = scratch_of(job)
@@ -177,6 +178,8 @@ def forward(paired: int) -> Kernel:
                                 )
                                 sums = (nearest(sums) - broadcast(grid + 4)) * broadcast(grid + 3)
                             under = afresh(at(base, first, y, left + column))
+                            if relu:
+                                sums = where_less(sums, 0.0, 0.0, sums)
                             if first + OUTPUTS <= out.channels and not before.channels:
                                 if base.channels:
                                     sums += load(under, ROWS, base.row, OUTPUTS, base.plane)

@@ -8,7 +8,21 @@ from numpy.typing import NDArray
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
 from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, fetch_ahead, softmax, view
-from rawlift.ops.cpu.simd import LANES, Address, full, load, load_rows, spread, store, total, unspread
+from rawlift.ops.cpu.simd import (
+    LANES,
+    Address,
+    broadcast,
+    full,
+    lane_numbers,
+    load,
+    load_rows,
+    prefetch,
+    spread,
+    store,
+    total,
+    unspread,
+    where_less,
+)
 
 _CELL = 9 * LANES
 _PIECE, _TABLE = (BAND + 2) * PITCH, BAND * SPAN * 9
@@ -19,6 +33,12 @@ def bilinear_weights(factor: int) -> NDArray[np.float32]:
     position = (np.arange(LANES) % factor + 0.5) / factor - 0.5
     hat = np.maximum(1 - abs(position - np.arange(-1, 2)[:, None]), 0)
     return np.ascontiguousarray(np.einsum("yp,xl->pyxl", hat[:, :factor], hat), np.float32)
+
+
+def tap_weights(factor: int) -> NDArray[np.float32]:
+    """(tap, neighbour, lane) weights, along one axis, of the bilinear value at each of a 3 x 3 convolution's taps."""
+    position = (np.arange(LANES) % factor + np.arange(-1, 2)[:, None, None] + 0.5) / factor - 0.5
+    return np.maximum(1 - abs(position - np.arange(-1, 2)[:, None]), 0).astype(np.float32)
 
 
 @routine
@@ -69,6 +89,64 @@ def forward(factor: int) -> Kernel:
                                 weights += _CELL
 
     return enlarge
+
+
+@functools.cache
+def sum_taps(factor: int) -> Kernel:
+    """A 3 x 3 convolution of an enlarged map, from the nine products of each coarse pixel for each output."""
+
+    def enlarge_taps(job: int) -> None:
+        out, x, bias, fixed = arguments(job, "mmpp")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        across = piece + 3 * _PIECE
+        down = across + SPAN * 9
+        along = down + BAND * _CELL
+        for top in range(y0, y1, BAND):
+            rows, first = min(BAND, y1 - top), top // factor
+            tall = (top + rows - 1) // factor - first + 3
+            for y in range(top, top + rows):  # A tap beyond the enlarged map weighs nothing.
+                for dy in range(3):
+                    weights = broadcast(fixed + (dy * 3 * LANES + y % factor), 3, LANES)
+                    spot = down + ((y - top) * _CELL + dy * LANES)
+                    store(spot, weights * (1.0 if 0 < y + dy <= out.height else 0.0), 3 * LANES)
+            for left in range(x0, x1, SPAN):
+                width = min(SPAN, x1 - left)
+                for column in range(0, width, LANES):
+                    for dx in range(3):
+                        place, weights = lane_numbers() + (left + column + dx), load(fixed + dx * 3 * LANES, 3, LANES)
+                        weights = where_less(place, 1.0, 0.0, where_less(out.width, place, 0.0, weights))
+                        store(across + (column * 9 + dx * 3 * LANES), weights, LANES)
+                start, span = left // factor - 1, width // factor + LANES
+                for channel in range(out.channels):
+                    for dy in range(3):
+                        tap = 9 * channel + 3 * dy
+                        a, lines = view(piece, x, tap, first - 1, tall, start, span, 1)
+                        b, _ = view(piece + _PIECE, x, tap + 1, first - 1, tall, start, span, 1)
+                        c, _ = view(piece + 2 * _PIECE, x, tap + 2, first - 1, tall, start, span, 1)
+                        for column in range(0, width, LANES):
+                            spot, shift = across + column * 9, column // factor
+                            for_a, for_b = load(spot, 3, LANES), load(spot + 3 * LANES, 3, LANES)
+                            for_c = load(spot + 6 * LANES, 3, LANES)
+                            for row in range(tall):
+                                value = total(spread(load_rows(a + shift, lines, row, 1), factor) * for_a)
+                                value += total(spread(load_rows(b + shift, lines, row, 1), factor) * for_b)
+                                value += total(spread(load_rows(c + shift, lines, row, 1), factor) * for_c)
+                                store(along + ((row * 3 + dy) * SPAN + column), value)
+                        for y in range(first - 1, first - 1 + tall, 2):
+                            for column in range(0, width // factor, LANES):
+                                fetch_ahead(x, tap, 3, y, (left + width) // factor + column + 1)
+                    for y in range(top, top + rows):
+                        weights, near = (
+                            load(down + (y - top) * _CELL, 9, LANES),
+                            along + (y // factor - first) * 3 * SPAN,
+                        )
+                        for column in range(0, width, LANES):
+                            target = at(out, channel, y, left + column)
+                            prefetch(target + width, 1, 0)
+                            store(target, total(load(near + column, 9, SPAN) * weights) + broadcast(bias + channel))
+
+    return enlarge_taps
 
 
 @functools.cache

@@ -41,7 +41,7 @@ class Map(NamedTuple):
 
 Integers = NDArray[np.int64]
 
-_FIELDS, _ARGUMENTS = len(Map._fields), 10
+_FIELDS, _ARGUMENTS = len(Map._fields), 11
 ADDRESSES = np.arange(_ARGUMENTS) * _FIELDS + 1
 """Where a record holds its arguments' addresses."""
 _MAP = types.NamedTuple([Pointer(), *[types.int64] * (_FIELDS - 1)], Map)
