@@ -219,3 +219,16 @@ def test_a_wider_and_deeper_network_starts_with_its_parents_features():
     child, x = UDDSFormer(Config((Group("ccca", 16, 4),), "shuffle")), torch.rand(1, 5, 8, 8)
     inherit(child, parent)
     torch.testing.assert_close(child.groups[0](child.stem(x))[:, :8], parent.groups[0](parent.stem(x)))
+
+
+def test_aligned_parameters_learn_as_the_flat_ones_do(recipe):
+    path = recipe()
+    (settings,) = study.read_recipes(path).values()
+    flat, aligned = (Run(settings, path.parent, "cpu") for _ in range(2))
+    aligned.optimiser.align()
+    assert any(weight.data_ptr() % 16 for weight in flat.model.parameters())
+    assert not any(weight.data_ptr() % 16 for weight in aligned.model.parameters())
+    for run in flat, aligned:
+        loop.complete(run, logged=False)
+        run.output.unlink()
+    assert all(map(torch.equal, flat.model.parameters(), aligned.model.parameters()))

@@ -102,6 +102,8 @@ def _from_own_stream(make: Callable[[int], Batch], device: torch.device) -> Call
     """So that making samples never waits for the steps that are queued on the device."""
     user, streams = torch.cuda.current_stream(device), [torch.cuda.Stream(device) for _ in range(_CUDA_THREADS)]
 
+    torch.eye(3, device=device).inverse()  # PyTorch's first use of linear algebra fails if threads race to it.
+
     def made(index: int) -> Batch:
         with torch.cuda.stream(stream := streams[index % len(streams)]):
             batch = make(index)

@@ -38,11 +38,21 @@ class Optimiser:
         self.decays = torch.cat([values.new_full((p.numel(),), p.ndim == 4) for p in self.parameters])
         self.state = {"values": values, "average": values.clone(), "usual_norm": values.new_zeros(())}
         self.state |= {name: torch.zeros_like(values) for name in ("momentum", "variance")}
+        self.copies: dict[Tensor, Tensor] = {}
         self.stacks, end = [], 0
         for shape, members in itertools.groupby(named, sides):
             start, end = end, end + sum(p.numel() for _, p in members)
             if shape:
                 self.stacks.append((slice(start, end), shape))
+
+    def align(self) -> None:
+        """Give a copy to each parameter that starts off a 16-byte boundary, where compiled CUDA kernels would fault.
+
+        From now on, only `step` may change the values.
+        """
+        for parameter in self.parameters:
+            if parameter.data_ptr() % 16:
+                self.copies[parameter], parameter.data = parameter.data, parameter.data.clone()
 
     def unflatten(self, name: str) -> dict[str, Tensor]:
         """One of the state's vectors, by the parameters' names."""
@@ -68,6 +78,8 @@ class Optimiser:
         update = self._direction(gradient.mul_(kept / (norm + 1e-20)), *corrections)
         state["values"].sub_(update.addcmul_(state["values"], self.decays, value=schedule.weight_decay).mul_(rate))
         state["average"].lerp_(state["values"], average_pace)
+        if self.copies:
+            torch._foreach_copy_([parameter.data for parameter in self.copies], list(self.copies.values()))
 
     def _direction(self, gradient: Tensor, momentum_seen: Tensor, variance_seen: Tensor) -> Tensor:
         momentum, variance, (first, second) = self.state["momentum"], self.state["variance"], self.schedule.betas

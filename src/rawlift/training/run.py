@@ -145,6 +145,7 @@ class Run:
         """Of a step: before and after the processes share their gradients."""
         if not compiles(self.device):
             return self._gradient, self.optimiser.step
+        self.optimiser.align()
         compile_blocks(self.model)
         return Replay(self._gradient, self.device), Replay(self.optimiser.step, self.device)
 

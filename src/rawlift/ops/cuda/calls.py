@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from rawlift.ops import plain
 from rawlift.ops.cuda.attention import TOKENS
 from rawlift.ops.cuda.attention import attention as _attention
-from rawlift.ops.cuda.depthwise import depthwise as _depthwise
 from rawlift.ops.cuda.sample import sample as _sample
 
 _WIDTHS = 16, 32, 64, 128
@@ -39,13 +38,6 @@ def conv(
         return plain.conv(x, weight, bias, base, gelu, exact, repeat)
     out = _planes(F.linear(_pixels(F.gelu(x) if gelu else x), weight.flatten(1), bias))
     return out if base is None else base + out
-
-
-def depthwise(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if len(weight) not in _WIDTHS:
-        return plain.depthwise(x, weight, bias)
-    out = _depthwise(_pixels(x), weight[:, 0].permute(1, 2, 0).contiguous())
-    return _planes((out + bias).to(out.dtype))
 
 
 def sample(x: Tensor, offsets: Tensor, reach: int) -> Tensor:
