@@ -4,7 +4,7 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, fetch_ahead, store_band, view
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, fetch_plane, store_band, view
 from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, lane_sums, load, load_rows, store, total
 
 
@@ -23,9 +23,8 @@ def forward(size: int) -> Kernel:
                 width = min(SPAN, x1 - left)
                 for channel in range(x.channels):
                     start, lines = view(piece, x, channel, top - reach, tall, left - reach, width + 2 * reach, 0)
+                    fetch_plane(x, channel, top - reach, tall, left - reach, width + 2 * reach)
                     for column in range(0, width, LANES):
-                        for y in range(top - reach, top + BAND + reach, 2):
-                            fetch_ahead(x, channel, 1, y, left + column + width + reach)
                         sums = full(BAND, broadcast(bias + channel))
                         for dx in range(size):
                             taps = broadcast(weight + (channel * size * size + dx), size, size)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, fetch_ahead, softmax, view
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, fetch_ahead, fetch_plane, softmax, view
 from rawlift.ops.cpu.simd import (
     LANES,
     Address,
@@ -73,9 +73,7 @@ def forward(factor: int) -> Kernel:
                         piece, x, channel, first - 1, tall, left // factor - 1, width // factor + LANES, 1
                     )
                     weights = table
-                    for column in range(0, width // factor, LANES):
-                        for y in range(first - 1, first - 1 + tall, 2):
-                            fetch_ahead(x, channel, 1, y, (left + width) // factor + column + 1)
+                    fetch_plane(x, channel, first - 1, tall, left // factor - 1, width // factor + LANES - 8)
                     for column in range(0, width, LANES):
                         for y in range(top, top + rows, 2):
                             fetch_ahead(out, channel, 1, y, left + column + width)
@@ -133,9 +131,8 @@ def sum_taps(factor: int) -> Kernel:
                                 value += total(spread(load_rows(b + shift, lines, row, 1), factor) * for_b)
                                 value += total(spread(load_rows(c + shift, lines, row, 1), factor) * for_c)
                                 store(along + ((row * 3 + dy) * SPAN + column), value)
-                        for y in range(first - 1, first - 1 + tall, 2):
-                            for column in range(0, width // factor, LANES):
-                                fetch_ahead(x, tap, 3, y, (left + width) // factor + column + 1)
+                        for i in range(3):
+                            fetch_plane(x, tap + 8 + i, first - 1, tall, start, span - 8)
                     for y in range(top, top + rows):
                         weights, near = (
                             load(down + (y - top) * _CELL, 9, LANES),

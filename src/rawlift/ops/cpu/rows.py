@@ -135,6 +135,16 @@ def fetch_ahead(x: Map, channel: int, channels: int, y: int, column: int) -> Non
 
 
 @routine
+def fetch_plane(x: Map, channel: int, top: int, rows: int, left: int, columns: int) -> None:
+    """Prefetch what `view` will read a few channels on."""
+    if x.wrap >= 0 and channel + 4 < x.channels:
+        for y in range(top, top + rows):
+            start = at(x, channel + 4, y, left)
+            for column in range(0, columns + (LANES - 1), LANES):
+                prefetch(start + column, 1, 0)
+
+
+@routine
 def view(
     piece: Address, x: Map, channel: int, top: int, rows: int, left: int, columns: int, repeat: int
 ) -> tuple[Address, tuple[int, int, int]]:
