@@ -104,6 +104,38 @@ def test_whole_maps_are_shared_among_threads(case, threads):
     assert relative_error(found, network(*maps, *weights)) < 1e-4
 
 
+def shortcuts():
+    def weights(*shape):
+        return torch.randn(*shape) / shape[1], torch.randn(shape[0])
+
+    norm, thin, rgb = (torch.randn(6), torch.randn(6)), weights(2, 6, 1, 1), weights(3, 6, 3, 3)
+    wide, nine = weights(11, 6, 3, 3), weights(9, 6, 3, 3)
+
+    def projected(x, base=None):
+        return ops.conv(ops.layer_norm(x, *norm), *thin, base, gelu=True)
+
+    def lau(factor):
+        return lambda x: ops.reassemble(x, ops.conv(fine := ops.enlarge(x, factor), *nine), fine, factor)
+
+    return {
+        "after a norm": lambda x: projected(x, projected(x)),
+        "to RGB": lambda x: ops.conv(ops.gelu(x), *rgb),
+        "ReLU": lambda x: ops.relu(ops.conv(x, *wide)),
+        "ReLU of a sum": lambda x: ops.relu(ops.conv(x, *wide, ops.conv(x, *wide))),
+        **{f"enlarged {factor} times": lau(factor) for factor in (2, 4, 8)},
+    }
+
+
+@pytest.mark.parametrize("size", [(8, 16), (24, 112)])
+@pytest.mark.parametrize("case", shortcuts())
+@torch.no_grad()
+def test_a_shortcut_matches_the_definition_at_every_pixel(case, size):
+    torch.manual_seed(0)
+    network, x = shortcuts()[case], torch.randn(2, 6, *size)
+    with ops.use_backend("float32"):
+        assert (fuse(torch.nn.Module(), network, x) - network(x)).abs().max() < 5e-4
+
+
 @pytest.mark.parametrize(
     "case",
     [

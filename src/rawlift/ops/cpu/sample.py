@@ -48,13 +48,17 @@ def forward(reach: int) -> Kernel:
                     across, along = table + row * cell, load(table + (row * cell + taps * LANES), taps, LANES)
                     for dx in range(taps):
                         store(products + (dx * down + row * LANES), along * load(across + dx * LANES), BAND * LANES)
-                for channel in range(x.channels):
-                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, LANES + 2 * reach, 1)
-                    sums = full(BAND, 0.0)
+                for channel in range(0, x.channels, 2):  # Two at once share the loads of the weights.
+                    other, wide = min(channel + 1, x.channels - 1), LANES + 2 * reach
+                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, wide, 1)
+                    second, _ = view(piece + 2 * LANES, x, other, top - reach, tall, left - reach, wide, 1)
+                    sums, others = full(BAND, 0.0), full(BAND, 0.0)
                     for dx in range(taps):
                         weights = load(products + dx * down, BAND, LANES, taps, BAND * LANES)
                         sums = correlate(sums, load_rows(start + dx, lines, 0, tall), weights)
+                        others = correlate(others, load_rows(second + dx, lines, 0, tall), weights)
                     store_band(out, channel, top, rows, left, sums, table)
+                    store_band(out, other, top, rows, left, others, table)
 
     return sample
 
