@@ -1,7 +1,7 @@
 """The operations that networks are written in.
 
 Each has one definition, in `plain`. Under `fuse` they are recorded instead, and on the CPU the whole record
-runs in kernels, forward and backward.
+runs in kernels, forward and backward. `torch.compile` on CUDA takes the forms in `cuda`.
 """
 
 import functools
@@ -46,9 +46,9 @@ def _dispatch(definition: Callable[P, Tensor]) -> Callable[P, Tensor]:
     @functools.wraps(definition)
     def operation(x: Any, *args: Any, **options: Any) -> Any:
         if isinstance(x, Node):
-            from rawlift.ops.cpu import calls
+            from rawlift.ops.cpu import shortcuts
 
-            return calls.apply(definition.__name__, x, *args, **options)
+            return shortcuts.apply(definition.__name__, x, *args, **options)
         if torch.compiler.is_dynamo_compiling() and x.is_cuda:
             from rawlift.ops.cuda import calls as forms
 

@@ -22,14 +22,12 @@ from rawlift.ops.graph import Call, Floats, Node, NoKernelError, Weights
 from rawlift.ops.windows import Windows
 
 
-def apply(operation: str, x: Node, *args: Any, **options: Any) -> Node:
-    from rawlift.ops.cpu import shortcuts
-
-    shortcut = not torch.is_grad_enabled() and operation in ("conv", "reassemble", "relu")
-    call = (shortcut and getattr(shortcuts, operation)(x, *args, **options)) or globals()[operation](
-        x, *args, **options
-    )
+def result_of(call: Call, operation: str) -> Node:
     return Node(call.channels, call.arguments[0].scale * call.factor, call, operation)
+
+
+def apply(operation: str, *args: Any, **options: Any) -> Node:
+    return result_of(globals()[operation](*args, **options), operation)
 
 
 def require(covered: bool) -> None:

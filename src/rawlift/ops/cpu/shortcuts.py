@@ -3,8 +3,11 @@
 A call that a shortcut has absorbed is dropped with all others that no output needs.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from rawlift.ops.cpu import calls, thin
@@ -50,3 +53,13 @@ def relu(x: Node, slope: float = 0.0) -> Call | None:
     if slope or not x.call or x.operation != "conv" or x.call.kernel is not products.forward(int(calls.paired())):
         return None
     return None if x.arguments[1] else replace(x.call, arguments=[*x.arguments, None, True])
+
+
+_SHORTCUTS: dict[str, Callable[..., Call | None]] = {"conv": conv, "reassemble": reassemble, "relu": relu}
+
+
+def apply(operation: str, *args: Any, **options: Any) -> Node:
+    """Record an operation, by a shortcut if one fits."""
+    shortcut = None if torch.is_grad_enabled() else _SHORTCUTS.get(operation)
+    call = shortcut(*args, **options) if shortcut else None
+    return calls.result_of(call, operation) if call else calls.apply(operation, *args, **options)

@@ -19,6 +19,7 @@ def arrange(weight: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def to_rgb(job: int) -> None:
+    """A 3 x 3 convolution. Its arguments stand where those of the general one do."""
     out, x, _, _, weight, bias = arguments(job, "mmmmpp")
     y0, y1, x0, x1 = region(job)
     piece = scratch_of(job)
