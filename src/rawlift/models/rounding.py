@@ -42,6 +42,10 @@ class Rounding(nn.Module):
         step = (below + above) / self.top
         return torch.stack([step, torch.fake_quantize_per_tensor_affine(below / step, 1.0, 0, 0, self.top)], 1)
 
+    @property
+    def input_scale(self) -> Tensor:
+        return self.grids()[0, 0].detach()
+
     def forward(self, layer: "Conv", x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
         (before, after), steps = self.grids(), self.steps()
         bias: Tensor = layer.bias

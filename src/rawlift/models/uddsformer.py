@@ -112,7 +112,11 @@ class UDDSFormer(RawNetwork, Stage):
             level = _blur(samples)
             context = [2 * level - 1, 6 * sigma / unit - 1.5, bend - 0.5]
             context = [_CONTEXT_GAIN * each for each in context] if self.config.bits else context
-            features = torch.cat([(samples - level) / unit, *context], 1)
+            detail = (samples - level) / unit
+            features = torch.cat([detail, *context], 1)
+            if (step := getattr(self.stem.rounding, "input_scale", None)) is not None:
+                # If the skip sees what the stem sees, the input's rounding is removed along with the noise.
+                samples = level + (detail / step).round() * step * unit
         if not self.config.skip:
             return fuse(self, self.shuffled, features) * unit
         return fuse(self, self._corrected, features, samples / unit).mul_(unit)

@@ -14,6 +14,7 @@ from rawlift.ops import use_backend
 _SAMPLE = 4096  # Values kept of each map.
 _GELU_FLOOR = 3.0  # GELU is as good as zero below minus this.
 _FACTORS = 1, 0.8, 0.63, 0.5
+_TIE = 0.002
 _SHARES = torch.logspace(0, -1.2, 24)
 
 
@@ -80,7 +81,10 @@ def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tens
 
 @torch.no_grad()
 def calibrate(model: Network, inputs: Sequence[Tensor], loss: Callable[[], float]) -> None:
-    """What suits each layer alone may not suit the result, so `loss` chooses one more factor for all the spans."""
+    """What suits each layer alone may not suit the result, so `loss` chooses one more factor for all the spans.
+
+    Of factors that tie the smallest wins, since smooth areas, which weigh little in the loss, gain from finer steps.
+    """
     layers = {layer: layer.rounding for layer in convolutions(model).values() if isinstance(layer.rounding, Rounding)}
     spans, limits = _observe(model, layers, inputs), {}
     for layer, rounding in layers.items():
@@ -96,4 +100,6 @@ def calibrate(model: Network, inputs: Sequence[Tensor], loss: Callable[[], float
         apply(factor)
         return loss()
 
-    apply(min(_FACTORS, key=tried))
+    losses = {factor: tried(factor) for factor in _FACTORS}
+    enough = min(losses.values()) * (1 + _TIE)
+    apply(min((factor for factor in _FACTORS if losses[factor] <= enough), default=1))
