@@ -45,6 +45,8 @@ def test_the_recipe_is_the_one_recorded(name, request):
     while record:
         recorded = validate_settings(record["recipe"], Recipe)
         (written,) = read_recipes(request.config.rootpath / f"recipes/{Path(recorded.output).stem}.toml").values()
+        if recorded.minutes:  # The file of a leg that ran against the clock gives the steps that it made.
+            recorded = replace(recorded, steps=record["steps"], minutes=None)
         assert spelt_out(recorded, name) == spelt_out(written, name)
         assert record["steps"] == recorded.steps
         record = record["start"]
