@@ -4,8 +4,9 @@ import os
 
 import pytest
 import torch
-from networks import relative_error
+from networks import CONFIGS, SMALL_CFAT, relative_error, stirred
 
+from rawlift.models.cfat_layers import Gates
 from rawlift.ops import plain
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -43,3 +44,15 @@ def test_a_form_equals_its_definition(case):
         found = with_gradients(getattr(calls, name), [tensor.to(DEVICE) for tensor in tensors], options)
     for ours, theirs in zip(found, expected, strict=True):
         assert relative_error(ours, theirs) < (2e-2 if DEVICE == "cuda" else 1e-5)
+
+
+@pytest.mark.parametrize("family", ["uddsformer", "cfat"])
+def test_a_block_compiles_as_one_graph(family):
+    if family == "cfat":
+        block, others = stirred(SMALL_CFAT).groups[1].units[1], Gates
+    else:
+        block, others = stirred(CONFIGS["v4"]).groups[0][1], None
+    x = torch.randn(1, len(block.norm.weight), 16, 32, device=DEVICE)
+    whole = torch.compile(block.to(DEVICE), fullgraph=True, dynamic=False, backend="eager")
+    found, expected = (each(x, others()) if others else each(x) for each in (whole, block))
+    assert relative_error(found, expected) < 1e-2
