@@ -5,7 +5,7 @@ registers. Attention along rows is the same after a transpose. A shifted window 
 simply a smaller window, so nothing is rolled. Maps must not wrap.
 """
 
-from rawlift.ops.cpu.compiler import routine
+from rawlift.ops.cpu.compiler import routine, subroutine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
 from rawlift.ops.cpu.rows import locate, read, softmax
 from rawlift.ops.cpu.simd import (
@@ -35,7 +35,7 @@ def _inside(x: Map, place: Place) -> bool:
     return 0 <= place[0] <= x.height - WINDOW and 0 <= place[1] <= x.width - LANES
 
 
-@routine
+@subroutine
 def _gather(target: Address, x: Map, first: int, depth: int, place: Place) -> None:
     """Copy some channels of two windows, with zeros outside the map."""
     top, left, turned = place
@@ -51,7 +51,7 @@ def _gather(target: Address, x: Map, first: int, depth: int, place: Place) -> No
         store(target + d * _BLOCK, transpose(block) if turned else block, LANES)
 
 
-@routine
+@subroutine
 def _mix(out: Map, first: int, depth: int, place: Place, weights: Address, flipped: int, values: Address) -> None:
     """Write weights @ values for the first direction and add it for the second. `values` is used up."""
     top, left, turned = place
@@ -84,7 +84,7 @@ def _products(a: Address, b: Address, depth: int) -> Vector:
     return sums
 
 
-@routine
+@subroutine
 def _attend(weights: Address, q: Address, k: Address, depth: int, bias: Address, x: Map, place: Place) -> None:
     """Fill 8 x 8 registers with the softmax of each query over its keys."""
     top, left, turned = place

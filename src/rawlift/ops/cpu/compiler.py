@@ -24,6 +24,8 @@ _lock = threading.RLock()
 
 routine = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
 """Marks a row routine: a function that kernels share."""
+subroutine = njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+"""Marks a routine that is so long that a copy at each call would only slow the compiler."""
 
 
 class _Announcer(event.Listener):
