@@ -9,6 +9,8 @@ from hypothesis import settings
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker, and what it starts, keeps to one core unless a test asks.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+if not torch.cuda.is_available():  # Triton reads this when it is first imported, which PyTorch may do at any time.
+    os.environ["TRITON_INTERPRET"] = "1"
 settings.register_profile("rawlift", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("rawlift")
 

@@ -1,7 +1,5 @@
 """The forms for CUDA, forward and backward, against the plain definitions. Without a GPU, Triton interprets them."""
 
-import os
-
 import pytest
 import torch
 from networks import CONFIGS, SMALL_CFAT, relative_error, stirred
@@ -10,8 +8,6 @@ from rawlift.models.cfat_layers import Gates
 from rawlift.ops import plain
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-if DEVICE == "cpu":
-    os.environ["TRITON_INTERPRET"] = "1"
 calls = pytest.importorskip("rawlift.ops.cuda.calls", reason="needs Triton", exc_type=ModuleNotFoundError)
 
 CASES = {
