@@ -14,7 +14,7 @@ from rawlift.errors import UsageError
 Backend = Literal["bfloat16", "float32", "plain", "compiled"]
 """On the CPU: kernels with bfloat16 products where it has them, float32 kernels, or the plain definitions.
 
-GPUs run the plain definitions, in half precision only under "bfloat16" and "compiled". The latter adds
+GPUs run PyTorch, in half precision only under "bfloat16" and "compiled". The latter adds
 torch.compile, Triton kernels and, in training, CUDA graphs. It means "bfloat16" on a CPU.
 """
 

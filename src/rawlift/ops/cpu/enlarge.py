@@ -30,8 +30,7 @@ _PIECE, _TABLE = (BAND + 2) * PITCH, BAND * SPAN * 9
 
 def bilinear_weights(factor: int) -> NDArray[np.float32]:
     """(row phase, 3, 3, lane) weights of half-pixel bilinear interpolation."""
-    position = (np.arange(LANES) % factor + 0.5) / factor - 0.5
-    hat = np.maximum(1 - abs(position - np.arange(-1, 2)[:, None]), 0)
+    hat = tap_weights(factor)[1]
     return np.ascontiguousarray(np.einsum("yp,xl->pyxl", hat[:, :factor], hat), np.float32)
 
 
