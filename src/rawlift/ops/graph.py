@@ -47,6 +47,8 @@ class Node:
     call: Call | None = None
     operation: str = ""
     order: int = field(default_factory=_counter.__next__)
+    twins: dict[bool, "Node | None"] = field(default_factory=dict)
+    """The same map in bfloat16 pairs, by whether it went through GELU."""
 
     @classmethod
     def like(cls, x: Tensor) -> "Node":

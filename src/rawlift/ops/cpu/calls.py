@@ -77,7 +77,7 @@ def sample(x: Node, offsets: Node, reach: int) -> Call:
 def attention(queries: Node, pairs: Node, bias: Tensor, shift: int) -> Call:
     require(bias.shape[-1] == axes.WINDOW)
     lead = -shift % axes.WINDOW
-    return Call(axes.forward, [queries, pairs, Weights(bias), bias.shape[1], lead], queries.channels, shift=lead)
+    return Call(axes.forward(0), [queries, pairs, Weights(bias), bias.shape[1], lead], queries.channels, shift=lead)
 
 
 def reassemble(x: Node, logits: Node | None, base: Node | None, factor: int) -> Call:

@@ -26,6 +26,7 @@ from rawlift.ops.cpu.simd import (
     outer,
     pair,
     prefetch,
+    run_of,
     store,
     total,
     where_less,
@@ -33,8 +34,10 @@ from rawlift.ops.cpu.simd import (
 
 SIDE = 4 if HAS_AVX512 else 2
 """The sums of a weight's gradient that stay in registers: this many input channels by as many output channels."""
-_SUMS, _SQUARE = ROWS * OUTPUTS, SIDE * SIDE
+_SUMS, _BOTH, _SQUARE = ROWS * OUTPUTS, ROWS * 2, SIDE * SIDE
 _PATCH, _GROUP = 32, 4 if HAS_AVX512 else 1
+WITH_GELU, IN_PAIRS, WITH_RELU = 1, 2, 4
+"""Flags for what a convolution does to its input and to its output."""
 
 
 @routine
@@ -121,9 +124,20 @@ def _packer(paired: int) -> Any:
 _pack_singles, _pack_pairs = _packer(0), _packer(1)
 
 
+@routine
+def _put_pairs(out: Map, target: Address, sums: Address, channels: int, gelu: int, curve: Curve) -> None:
+    for i in range(channels // 2):
+        both = load(sums + i * _BOTH * LANES, _BOTH, LANES)
+        if gelu:
+            both *= step(both, curve)
+        store(afresh(target + i * out.plane), pair(run_of(both, 0, 2), run_of(both, 1, 2), 1), out.row)
+
+
 @functools.cache
 def forward(paired: int) -> Kernel:
     """out = (relu?(conv(gelu?(x)) + bias) + base) * gelu'(before), where base and before may be absent.
+
+    With bfloat16, x may come in pairs, and out, which then has no base, may go into pairs, after a GELU if asked.
 
     With BYTES, x and the sum are rounded. `grid` holds the input's inverse step and zero point, the top level, the
     output's step and zero point, and for each output the levels per unit of the sum. The bias then counts levels.
@@ -132,25 +146,35 @@ def forward(paired: int) -> Kernel:
     in_bytes = paired == BYTES
 
     def conv(job: int) -> None:
-        out, x, base, before, panels, bias, size, repeat, gelu, grid, relu = arguments(job, "mmmmppiiipi")
+        out, x, base, before, panels, bias, size, repeat, inlet, grid, outlet = arguments(job, "mmmmppiiipi")
         y0, y1, x0, x1 = region(job)
         pack = _pack_pairs if paired else _pack_singles
         spill = scratch_of(job)
         operands = spill + _SUMS * LANES
-        reach, depth, whole = size // 2, (x.channels + (1 << paired) - 1) >> paired, x.channels >> paired
+        gelu, ready, halved = (
+            inlet & WITH_GELU,
+            paired == 1 and inlet == IN_PAIRS,
+            paired == 1 and outlet & IN_PAIRS > 0,
+        )
+        inputs, outputs = x.channels << ready, out.channels << halved
+        reach, depth, whole = size // 2, (inputs + (1 << paired) - 1) >> paired, inputs >> paired
         rows, columns = (BAND, SPAN) if reach else (2, LANES)
+        in_place = ready and not reach
         pitch = min(columns, (x1 - x0 + LANES - 1) // LANES * LANES) + (LANES if reach else 0)
         line, ahead = depth * pitch, x1 - x0
         for top in range(y0, y1, rows):
             for left in range(x0, x1, columns):
                 height, width = min(rows, y1 - top), min(columns, x1 - left)
-                for row in range(height + 2 * reach):
+                for row in range(0 if in_place else height + 2 * reach):
                     for column in range(0, width + 2 * reach, LANES):
                         even = locate(x, 0, top + row - reach, left + column - reach, repeat)
                         odd = (even[0] + x.plane, even[1], even[2])
                         target = operands + (row * line + column)
                         if in_bytes:
                             _pack_bytes(target, pitch, even, x, gelu, curve, grid, spill)
+                            continue
+                        if ready:
+                            _pack_singles(target, pitch, even, even, x.plane, depth, repeat, 0, curve)
                             continue
                         pack(target, pitch, even, odd, x.plane << paired, whole, repeat, gelu, curve)
                         if whole < depth:  # The odd channel is paired with itself, against a weight of zero.
@@ -159,17 +183,20 @@ def forward(paired: int) -> Kernel:
                 for row in range(0, height, ROWS):
                     for column in range(0, width, LANES):
                         y, weights = top + row, panels
-                        for first in range(0, out.channels, OUTPUTS):
+                        start, down, leap = operands + (row * line + column), line, pitch
+                        if in_place:
+                            start, down, leap = at(x, 0, y, left), x.row, x.plane
+                        for first in range(0, outputs, OUTPUTS):
                             sums = full(_SUMS, 0.0) if in_bytes else full(_SUMS, broadcast(bias + first, OUTPUTS))
-                            target = afresh(at(out, first, y, left + column))
+                            target = afresh(at(out, first >> halved, y, left + column))
                             _fetch(out, first, y, left + column + ahead)
                             _fetch(base, first, y, left + column + ahead)
                             _fetch(x, first, y, left + column + ahead)
                             for tap in range(size):
-                                source = afresh(operands + (row * line + column + tap))
+                                source = afresh(start + tap)
                                 for _ in range(size * depth):
-                                    sums = outer(sums, load(source, ROWS, line), broadcast(weights, OUTPUTS), paired)
-                                    source += pitch
+                                    sums = outer(sums, load(source, ROWS, down), broadcast(weights, OUTPUTS), paired)
+                                    source += leap
                                     weights += OUTPUTS
                             if in_bytes:
                                 sums = from_integers(sums) * full(_SUMS, broadcast(grid + (5 + first), OUTPUTS))
@@ -178,8 +205,12 @@ def forward(paired: int) -> Kernel:
                                 )
                                 sums = (nearest(sums) - broadcast(grid + 4)) * broadcast(grid + 3)
                             under = afresh(at(base, first, y, left + column))
-                            if relu:
+                            if outlet & WITH_RELU:
                                 sums = where_less(sums, 0.0, 0.0, sums)
+                            if halved:
+                                store(spill, sums, LANES)
+                                _put_pairs(out, target, spill, min(OUTPUTS, outputs - first), outlet & WITH_GELU, curve)
+                                continue
                             if first + OUTPUTS <= out.channels and not before.channels:
                                 if base.channels:
                                     sums += load(under, ROWS, base.row, OUTPUTS, base.plane)

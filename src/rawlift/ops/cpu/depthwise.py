@@ -2,10 +2,27 @@
 
 import functools
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
 from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, fetch_plane, store_band, view
-from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, lane_sums, load, load_rows, store, total
+from rawlift.ops.cpu.simd import (
+    LANES,
+    broadcast,
+    correlate,
+    correlate_pairs,
+    full,
+    lane_sums,
+    load,
+    load_rows,
+    run_of,
+    store,
+    total,
+)
+
+_BOTH = 2 * BAND
 
 
 @functools.cache
@@ -32,6 +49,44 @@ def forward(size: int) -> Kernel:
                         store_band(out, channel, top, rows, left + column, sums, spill)
 
     return depthwise
+
+
+def arrange_pairs(weight: NDArray[np.float32]) -> NDArray[np.float32]:
+    """As (channel, dx, pair of rows)."""
+    bits = (np.ascontiguousarray(weight[:, 0].mT).view(np.uint32) + 0x8000) >> 16
+    bits = np.insert(bits, -1, 0, axis=2)
+    return np.ascontiguousarray(bits[..., ::2] | bits[..., 1::2] << 16).view(np.float32)
+
+
+@functools.cache
+def from_pairs(size: int) -> Kernel:
+    """The same, of a map in pairs."""
+    reach, tall, pairs = size // 2, BAND + size - 1, size // 2 + 1
+
+    def depthwise_pairs(job: int) -> None:
+        out, x, weight, bias = arguments(job, "mmpp")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        spill = piece + tall * PITCH
+        for top in range(y0, y1, BAND):
+            rows = min(BAND, y1 - top)
+            for left in range(x0, x1, SPAN):
+                width = min(SPAN, x1 - left)
+                for plane in range(x.channels):
+                    start, lines = view(piece, x, plane, top - reach, tall, left - reach, width + 2 * reach, 0)
+                    fetch_plane(x, plane, top - reach, tall, left - reach, width + 2 * reach)
+                    for column in range(0, width, LANES):
+                        sums = full(_BOTH, broadcast(bias + 2 * plane, 2))
+                        for dx in range(size):
+                            taps = weight + (2 * plane * size + dx) * pairs
+                            near = load_rows(start + (column + dx), lines, 0, tall)
+                            sums = correlate_pairs(
+                                sums, near, broadcast(taps, pairs), broadcast(taps + size * pairs, pairs)
+                            )
+                        store_band(out, 2 * plane, top, rows, left + column, run_of(sums, 0, 2), spill)
+                        store_band(out, 2 * plane + 1, top, rows, left + column, run_of(sums, 1, 2), spill)
+
+    return depthwise_pairs
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import functools
 
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region
-from rawlift.ops.cpu.rows import GELU, GELU_SLOPE, fetch_ahead, moments, step
+from rawlift.ops.cpu.rows import GELU, GELU_SLOPE, fetch_ahead, moments, normalised, step
 from rawlift.ops.cpu.simd import (
     LANES,
     broadcast,
@@ -12,6 +12,7 @@ from rawlift.ops.cpu.simd import (
     full,
     interleave,
     load,
+    pair,
     store,
     total,
     where_less,
@@ -21,16 +22,20 @@ _GELU, _SLOPE = GELU[False], GELU_SLOPE[False]
 
 
 def layer_norm(job: int) -> None:
+    """An output of half as many planes gets pairs."""
     out, x, weight, bias = arguments(job, "mmpp")
     y0, y1, x0, x1 = region(job)
+    halved = out.channels < x.channels
     for y in range(y0, y1, 2):
         for column in range(x0, x1, LANES):
             source, target = at(x, 0, y, column), at(out, 0, y, column)
             fetch_ahead(out, 0, out.channels, y, column + (x1 - x0))
             mean, scale = moments(x, source)
-            for c in range(x.channels):
-                normal = (load(source + c * x.plane, 2, x.row) - mean) * scale
-                store(target + c * out.plane, normal * broadcast(weight + c) + broadcast(bias + c), out.row)
+            for c in range(out.channels):
+                value = normalised(x, source, c << halved, mean, scale, weight, bias)
+                if halved:
+                    value = pair(value, normalised(x, source, 2 * c + 1, mean, scale, weight, bias), 1)
+                store(target + c * out.plane, value, out.row)
 
 
 def layer_norm_backward(job: int) -> None:

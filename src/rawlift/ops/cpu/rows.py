@@ -109,6 +109,12 @@ def moments(x: Map, start: Address) -> tuple[Vector, Vector]:
 
 
 @routine
+def normalised(x: Map, start: Address, c: int, mean: Vector, scale: Vector, weight: Address, bias: Address) -> Vector:
+    """One channel of the layer norm of two rows."""
+    return (load(start + c * x.plane, 2, x.row) - mean) * scale * broadcast(weight + c) + broadcast(bias + c)
+
+
+@routine
 def read(address: Address, low: int, high: int, repeat: int) -> Vector:
     """Sixteen columns of a row that spans lanes `low` up to `high`; beyond it, zeros or its repeated ends."""
     if low <= 0 and high >= LANES:

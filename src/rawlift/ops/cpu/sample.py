@@ -5,7 +5,23 @@ import functools
 from rawlift.ops.cpu.compiler import Kernel, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
 from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, add_piece, clear, exp, store_band, view
-from rawlift.ops.cpu.simd import LANES, Address, correlate, full, load, load_rows, store, total, unslide, where_less
+from rawlift.ops.cpu.simd import (
+    LANES,
+    Address,
+    correlate,
+    correlate_pairs,
+    full,
+    load,
+    load_rows,
+    pair,
+    run_of,
+    store,
+    total,
+    unslide,
+    where_less,
+)
+
+_BOTH = 2 * BAND
 
 
 @routine
@@ -61,6 +77,39 @@ def forward(reach: int) -> Kernel:
                     store_band(out, other, top, rows, left, others, table)
 
     return sample
+
+
+@functools.cache
+def in_pairs(reach: int) -> Kernel:
+    """The same, from and to maps in pairs."""
+    taps, pairs, tall = 2 * reach + 1, reach + 1, BAND + 2 * reach
+    cell, down = 2 * taps * LANES, pairs * BAND * LANES
+
+    def sample_pairs(job: int) -> None:
+        out, x, offsets = arguments(job, "mmm")
+        y0, y1, x0, x1 = region(job)
+        piece = scratch_of(job)
+        table = piece + tall * PITCH
+        products = table + BAND * cell
+        for top in range(y0, y1, BAND):
+            for left in range(x0, x1, LANES):
+                rows = min(BAND, y1 - top)
+                _weigh(table, offsets, top, rows, left, LANES, reach, 0)
+                for row in range(rows):
+                    for j in range(pairs):
+                        along = table + (row * cell + (taps + 2 * j) * LANES)
+                        low, high = (load(along), load(along + LANES)) if j < reach else (full(1, 0.0), load(along))
+                        across = load(table + row * cell, taps, LANES)
+                        store(products + (j * BAND + row) * LANES, pair(low * across, high * across, 1), down)
+                for plane in range(x.channels):
+                    start, lines = view(piece, x, plane, top - reach, tall, left - reach, LANES + 2 * reach, 1)
+                    sums = full(_BOTH, 0.0)
+                    for dx in range(taps):
+                        weights = load(products + dx * down, BAND, LANES, pairs, BAND * LANES)
+                        sums = correlate_pairs(sums, load_rows(start + dx, lines, 0, tall), weights, weights)
+                    store_band(out, plane, top, rows, left, pair(run_of(sums, 0, 2), run_of(sums, 1, 2), 1), table)
+
+    return sample_pairs
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from torch import Tensor
 from rawlift.ops.cpu import calls, thin
 from rawlift.ops.cpu import conv as products
 from rawlift.ops.cpu import enlarge as finer
+from rawlift.ops.cpu.pairs import reading_pairs
 from rawlift.ops.cpu.simd import HAS_AVX512
 from rawlift.ops.graph import Call, Node, Weights
 
@@ -52,7 +53,7 @@ def reassemble(x: Node, logits: Node, base: Node, factor: int) -> Call | None:
 def relu(x: Node, slope: float = 0.0) -> Call | None:
     if slope or not x.call or x.operation != "conv" or x.call.kernel is not products.forward(int(calls.paired())):
         return None
-    return None if x.arguments[1] else replace(x.call, arguments=[*x.arguments, None, True])
+    return None if x.arguments[1] else replace(x.call, arguments=[*x.arguments, None, products.WITH_RELU])
 
 
 _SHORTCUTS: dict[str, Callable[..., Call | None]] = {"conv": conv, "reassemble": reassemble, "relu": relu}
@@ -60,6 +61,8 @@ _SHORTCUTS: dict[str, Callable[..., Call | None]] = {"conv": conv, "reassemble":
 
 def apply(operation: str, *args: Any, **options: Any) -> Node:
     """Record an operation, by a shortcut if one fits."""
-    shortcut = None if torch.is_grad_enabled() else _SHORTCUTS.get(operation)
-    call = shortcut(*args, **options) if shortcut else None
-    return calls.result_of(call, operation) if call else calls.apply(operation, *args, **options)
+    if torch.is_grad_enabled():
+        return calls.apply(operation, *args, **options)
+    call = _SHORTCUTS[operation](*args, **options) if operation in _SHORTCUTS else None
+    call = call or reading_pairs(getattr(calls, operation)(*args, **options), operation)
+    return calls.result_of(call, operation)

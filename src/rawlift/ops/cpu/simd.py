@@ -7,6 +7,7 @@ products are tied to one CPU family. Every register count must be a compile-time
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -153,7 +154,7 @@ def _call(builder: Code, name: str, result: Any, *arguments: Code) -> Code:
 
 
 def _shuffle(builder: Code, a: Code, b: Code, lanes: Sequence[int]) -> Code:
-    return builder.shuffle_vector(a, b, _INTS(list(lanes)))
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT, len(lanes))(list(lanes)))
 
 
 def _repeat(builder: Code, scalar: Code) -> Code:
@@ -288,6 +289,25 @@ def correlate(builder: Code, sums: Vector, x: Vector, taps: Vector) -> Vector:
     return sums
 
 
+@primitive(lambda sums, *_: sums)
+def correlate_pairs(builder: Code, sums: Vector, x: Vector, taps: Vector, others: Vector) -> Vector:
+    """`correlate` for both channels of x, which is in pairs: one half of the sums by `taps`, the other by `others`.
+
+    The taps are in pairs too, and odd in number: the last has a zero before it.
+    """
+    sums, count = list(sums), len(sums) // 2
+    size = len(x) - count + 1
+    starts = [*range(0, size - 1, 2), size - 2]
+    each = len(taps) // len(starts)
+    for row in range(len(x) - 1):
+        both = rejoin(builder, x[row : row + 1], x[row + 1 : row + 2])
+        for (half, weights), (j, start) in itertools.product(enumerate((taps, others)), enumerate(starts)):
+            if 0 <= (i := row - start) < count:
+                at = half * count + i
+                (sums[at],) = outer(builder, [sums[at]], [both[half]], [weights[j * each + i % each]], 1)
+    return sums
+
+
 # Across lanes
 
 
@@ -306,6 +326,29 @@ def pair(builder: Code, low: Vector, high: Vector, paired: int) -> Vector:
         return builder.bitcast(joined, _FLOATS)
 
     return _each(builder, join, low, high) if paired else low
+
+
+@primitive(lambda x: 2 * x)
+def unpair(builder: Code, x: Vector) -> Vector:
+    """The low halves, then the high ones."""
+    words = [builder.bitcast(part, _INTS) for part in x]
+    low = [builder.shl(word, _INTS([16] * LANES)) for word in words]
+    high = [builder.and_(word, _INTS([-0x10000] * LANES)) for word in words]
+    return [builder.bitcast(word, _FLOATS) for word in low + high]
+
+
+@primitive(lambda *_: 2)
+def rejoin(builder: Code, a: Vector, b: Vector) -> Vector:
+    """Of two registers of pairs: the pair of their low halves, and that of their high ones."""
+    a, b = (builder.bitcast(x[0], ir.VectorType(ir.IntType(16), 2 * LANES)) for x in (a, b))
+    orders = ([n - n % 2 + half + n % 2 * 2 * LANES for n in range(2 * LANES)] for half in (0, 1))
+    return [builder.bitcast(_shuffle(builder, a, b, order), _FLOATS) for order in orders]
+
+
+@primitive(lambda x, index, parts: x // parts)
+def run_of(builder: Code, x: Vector, index: int, parts: int) -> Vector:
+    """One of several equal runs of registers."""
+    return x[index * len(x) // parts :][: len(x) // parts]
 
 
 @primitive(lambda _: 1)

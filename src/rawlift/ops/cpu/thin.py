@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, GELU, PITCH, fetch_ahead, moments, step, store_band, view
+from rawlift.ops.cpu.rows import BAND, GELU, PITCH, fetch_ahead, moments, normalised, step, store_band, view
 from rawlift.ops.cpu.simd import LANES, broadcast, correlate, full, load, load_rows, outer, store
 
 _TALL = BAND + 2
@@ -62,8 +62,7 @@ def after_norm(paired: bool) -> Kernel:
                 mean, scale = moments(x, source)
                 sums = full(4, broadcast(bias, 2))
                 for c in range(x.channels):
-                    value = (load(source + c * x.plane, 2, x.row) - mean) * scale
-                    value = value * broadcast(gains + c) + broadcast(offsets + c)
+                    value = normalised(x, source, c, mean, scale, gains, offsets)
                     sums = outer(sums, value * step(value, curve), broadcast(weight + c, 2, x.channels), 0)
                 if base.channels:
                     sums += load(at(base, 0, y, column), 2, base.row, 2, base.plane)
