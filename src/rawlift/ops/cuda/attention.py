@@ -8,7 +8,8 @@ import triton.language as tl
 from torch import Tensor
 
 TOKENS = 16
-_ROUNDS = 8
+_ROUNDS, _LAUNCH = 4, {"num_warps": 2, "num_stages": 1}
+"""For the backward kernel. Pipelining its loop, as Triton does by default, makes it 2.6 times as slow on an H100."""
 
 
 @triton.jit
@@ -129,7 +130,7 @@ def _gradients(grad: Tensor, q: Tensor, kv: Tensor, bias: Tensor, shift: int) ->
     programs, windows = triton.cdiv(q.shape[:3].numel(), TOKENS * _ROUNDS), TOKENS // window
     parts = bias.new_empty(2, programs, heads, windows, window, windows, window)
     for axis in 0, 1:
-        _backward[programs,](grad, to_q, to_kv, parts[axis], *_along(axis, q, kv, bias, shift), _ROUNDS)
+        _backward[programs,](grad, to_q, to_kv, parts[axis], *_along(axis, q, kv, bias, shift), _ROUNDS, **_LAUNCH)
     return to_q, to_kv, parts.sum(1).sum((2, 4))
 
 
