@@ -1,10 +1,11 @@
 """Where a network runs, in what precision, and how large a tile it can take there."""
 
 import contextlib
+import contextvars
 import copy
 import math
-import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -19,6 +20,8 @@ Forward = Callable[[Tensor], Tensor]
 
 _SIDE = 1024
 _WHOLE_BYTES = 2**30
+_driver = ThreadPoolExecutor(1, "rawlift-gpu")
+"""One lasting thread, because PyTorch keeps cuDNN's plans by thread, and making them takes most of a second."""
 
 
 def find_device(name: str | None) -> torch.device:
@@ -93,10 +96,10 @@ def placed(model: Network, device: torch.device, survey: Tensor | None = None) -
         return
     if compiles(device):
         compile_blocks(model)
-    turn = threading.Lock()
 
+    @torch.no_grad()
     def run(x: Tensor) -> Tensor:
-        with turn, precision(device):
+        with precision(device):
             return model(x.to(device), *fixed).float().cpu()
 
-    yield run
+    yield lambda x: _driver.submit(contextvars.copy_context().run, run, x).result()
