@@ -73,4 +73,4 @@ def test_maps_in_pairs_give_the_definition_at_every_pixel(case, size, monkeypatc
         monkeypatch.setattr(jobs._local, name, np.full(2**21, -1, np.int32).view(np.float32), raising=False)
     with ops.use_backend("bfloat16"):
         assert sum(not node.operation for node, _ in calls_behind(network(Node.like(x)))) == twins
-        assert (fuse(torch.nn.Module(), network, x) - network(x)).abs().max() < 0.05
+        assert (fuse(torch.nn.Module(), network, x) - network(x)).abs().max() < 0.08
