@@ -128,13 +128,14 @@ def test_int8_holds_integers_and_loses_little(exported, tmp_path):
 
 
 def test_int8_leaves_no_bands_on_a_dark_ramp(exported):
-    ramp = np.tile(np.linspace(0, 0.02, 512, dtype=np.float32), (256, 1))
+    ramp = np.tile(np.linspace(0, 0.02, 512, dtype=np.float32), (1024, 1))  # Tall, so that the noise averages out.
     noisy = np.random.default_rng(0).normal(ramp, np.sqrt(2e-4 * ramp + 3e-8))
     full, real = (
         rawlift.restore(noisy, noise=(2e-4, 3e-8), model=each) for each in exported("fast-x1", int8=True, dump=True)
     )
     columns = (real - full)[8:-8, 8:-8].mean(0)
     assert abs(columns).max() < 0.02 / 100  # 8-bit steps over the whole range would be 20 times that.
+    assert np.sqrt(np.mean(columns**2)) < 0.02 / 400  # Nor is there a grid.
 
 
 def test_a_test_bench_can_reproduce_each_layer(exported):

@@ -1,6 +1,7 @@
 """Choosing the grids of a low-precision network from the values that its convolutions see."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,13 @@ class _Observer(nn.Module):
         self.forward = forward
 
 
+class _Seen(NamedTuple):
+    spans: Tensor
+    """Those that round the layer's own input and output best."""
+    means: Tensor
+    """Of each channel of its input."""
+
+
 def _best_share(values: Tensor, low: Tensor, high: Tensor, levels: int) -> Tensor:
     """For each row, the share of the range from `low` to `high` whose grid rounds it with the least error."""
 
@@ -45,9 +53,9 @@ def _span(samples: list[Tensor], top: int, only_for_gelu: bool) -> Tensor:
     return torch.stack([-low, high]).clamp(max=reach)
 
 
-def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tensor]) -> dict[Conv, Tensor]:
-    """In full precision. Each layer's spans are those that round its own input and output best."""
-    seen: dict[Conv, tuple[list[Tensor], list[Tensor]]] = {layer: ([], []) for layer in layers}
+def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tensor]) -> dict[Conv, _Seen]:
+    """In full precision."""
+    seen: dict[Conv, tuple[list[Tensor], ...]] = {layer: ([], [], []) for layer in layers}
     generator, before_gelu, latest = torch.Generator().manual_seed(0), set(), dict[Tensor, Conv]()
 
     def observe(layer: Conv, x: Tensor, base: Tensor | None, gain: Tensor | float | None) -> Tensor:
@@ -55,7 +63,9 @@ def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tens
             before_gelu.add(latest.get(x))
             x = F.gelu(x)
         y = layer.product(x, layer.weight, layer.bias)
-        for samples, values in zip(seen[layer], (x, y), strict=True):
+        given, made, means = seen[layer]
+        means.append(x.mean((0, 2, 3)))
+        for samples, values in (given, x), (made, y):
             samples.append(values.take(torch.randint(values.numel(), (_SAMPLE,), generator=generator).to(x.device)))
         latest.clear()
         latest[y] = layer
@@ -72,11 +82,18 @@ def _observe(model: Network, layers: dict[Conv, Rounding], inputs: Sequence[Tens
         for layer, rounding in layers.items():
             layer.rounding = rounding
     return {
-        layer: torch.stack(
-            [_span(given, layers[layer].top, False), _span(made, layers[layer].top, layer in before_gelu)]
+        layer: _Seen(
+            torch.stack([_span(given, layers[layer].top, False), _span(made, layers[layer].top, layer in before_gelu)]),
+            torch.stack(means).mean(0),
         )
-        for layer, (given, made) in seen.items()
+        for layer, (given, made, means) in seen.items()
     }
+
+
+def _correct_bias(layer: Conv, rounding: Rounding, means: Tensor) -> None:
+    """Take out the mean error of the rounded weights (Nagel et al., 2019), which would lay a grid over flat areas."""
+    error = (rounding.integers(layer.weight) * rounding.steps() - layer.weight).sum((2, 3), keepdim=True)
+    layer.bias.sub_(F.conv2d(means.view(1, -1, 1, 1), error, groups=layer.groups).flatten())
 
 
 @torch.no_grad()
@@ -86,7 +103,7 @@ def calibrate(model: Network, inputs: Sequence[Tensor], loss: Callable[[], float
     Of factors that tie the smallest wins, since smooth areas, which weigh little in the loss, gain from finer steps.
     """
     layers = {layer: layer.rounding for layer in convolutions(model).values() if isinstance(layer.rounding, Rounding)}
-    spans, limits = _observe(model, layers, inputs), {}
+    seen, limits = _observe(model, layers, inputs), {}
     for layer, rounding in layers.items():
         weight = layer.weight.flatten(1)
         largest = weight.abs().amax(1, keepdim=True)
@@ -94,12 +111,16 @@ def calibrate(model: Network, inputs: Sequence[Tensor], loss: Callable[[], float
 
     def apply(factor: float) -> None:
         for layer, rounding in layers.items():
-            rounding.set_ranges(limits[layer], spans[layer].clamp(max=spans[layer].amax(1, keepdim=True) * factor))
+            spans = seen[layer].spans
+            rounding.set_ranges(limits[layer], spans.clamp(max=spans.amax(1, keepdim=True) * factor))
 
     def tried(factor: float) -> float:
         apply(factor)
         return loss()
 
+    apply(1)
+    for layer, rounding in layers.items():
+        _correct_bias(layer, rounding, seen[layer].means)
     losses = {factor: tried(factor) for factor in _FACTORS}
     enough = min(losses.values()) * (1 + _TIE)
     apply(min((factor for factor in _FACTORS if losses[factor] <= enough), default=1))
