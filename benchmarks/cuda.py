@@ -35,7 +35,7 @@ def inference(name: str, shape: tuple[int, int] = (4000, 6000)) -> Job:
 
 
 def steps(name: str) -> Job:
-    """Of the recipe's last leg, on one batch of made-up pictures."""
+    """Of the recipe's first leg for a GPU, on one batch of made-up pictures."""
     (recipe,) = read_recipes(_RECIPES / f"{name}-long.toml").values()
     run = Run(replace(recipe, start=name, data=replace(recipe.data, photos=None)), _RECIPES, "cuda", overwrite=True)
     batch = next(batches(run.crops, run.model, run.recipe, 0, run.device))
