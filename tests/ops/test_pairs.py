@@ -46,12 +46,20 @@ def networks():
     def norm(x):
         return ops.layer_norm(x, *affine)
 
+    def wide(inputs, hidden):
+        """Each convolution holds the next back by a row, so bands of 2 and 6 rows occur."""
+        stem, first = conv(WIDTH, inputs, 3), conv(inputs, hidden, 3, repeat=True)
+        second, head = conv(hidden, inputs, 3, gelu=True), conv(inputs, 24, 3)
+        return lambda x: head(second(first(y := stem(x)), y))
+
     affine = 1 + torch.randn(WIDTH) / 4, torch.randn(WIDTH) / 4
     square, double, offsets = conv(WIDTH, WIDTH), conv(WIDTH, 2 * WIDTH), conv(WIDTH, 2, exact=True)
     exact, repeating = conv(WIDTH, 5, exact=True), conv(WIDTH, 5, 3, repeat=True)
     return {
         "MLP": (unit(22, 1), 1),
         "unit": (unit(22, 3), 1),
+        "Winograd": (wide(24, 32), 1),
+        "partly Winograd": (wide(26, 24), 1),
         "odd width": (unit(7, 3), 0),
         "repeated edges": (lambda x: repeating(norm(x)), 1),
         "exact": (lambda x: exact(norm(x)), 0),

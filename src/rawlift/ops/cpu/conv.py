@@ -8,7 +8,23 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel, entry, routine
 from rawlift.ops.cpu.jobs import Map, arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, GELU, GELU_SLOPE, SPAN, Curve, clamp, clear, locate, nearest, read, step
+from rawlift.ops.cpu.rows import (
+    BAND,
+    GELU,
+    GELU_SLOPE,
+    IN_PAIRS,
+    SPAN,
+    WITH_GELU,
+    WITH_RELU,
+    Curve,
+    clamp,
+    clear,
+    locate,
+    nearest,
+    read,
+    step,
+    store_pairs,
+)
 from rawlift.ops.cpu.simd import (
     BYTES,
     HAS_AVX512,
@@ -26,7 +42,6 @@ from rawlift.ops.cpu.simd import (
     outer,
     pair,
     prefetch,
-    run_of,
     store,
     total,
     where_less,
@@ -34,10 +49,8 @@ from rawlift.ops.cpu.simd import (
 
 SIDE = 4 if HAS_AVX512 else 2
 """The sums of a weight's gradient that stay in registers: this many input channels by as many output channels."""
-_SUMS, _BOTH, _SQUARE = ROWS * OUTPUTS, ROWS * 2, SIDE * SIDE
+_SUMS, _SQUARE = ROWS * OUTPUTS, SIDE * SIDE
 _PATCH, _GROUP = 32, 4 if HAS_AVX512 else 1
-WITH_GELU, IN_PAIRS, WITH_RELU = 1, 2, 4
-"""Flags for what a convolution does to its input and to its output."""
 
 
 @routine
@@ -124,15 +137,6 @@ def _packer(paired: int) -> Any:
 _pack_singles, _pack_pairs = _packer(0), _packer(1)
 
 
-@routine
-def _put_pairs(out: Map, target: Address, sums: Address, channels: int, gelu: int, curve: Curve) -> None:
-    for i in range(channels // 2):
-        both = load(sums + i * _BOTH * LANES, _BOTH, LANES)
-        if gelu:
-            both *= step(both, curve)
-        store(afresh(target + i * out.plane), pair(run_of(both, 0, 2), run_of(both, 1, 2), 1), out.row)
-
-
 @functools.cache
 def forward(paired: int) -> Kernel:
     """out = (relu?(conv(gelu?(x)) + bias) + base) * gelu'(before), where base and before may be absent.
@@ -208,8 +212,7 @@ def forward(paired: int) -> Kernel:
                             if outlet & WITH_RELU:
                                 sums = where_less(sums, 0.0, 0.0, sums)
                             if halved:
-                                store(spill, sums, LANES)
-                                _put_pairs(out, target, spill, min(OUTPUTS, outputs - first), outlet & WITH_GELU, curve)
+                                store_pairs(target, out.row, out.plane, sums, outputs - first, outlet, spill)
                                 continue
                             if first + OUTPUTS <= out.channels and not before.channels:
                                 if base.channels:

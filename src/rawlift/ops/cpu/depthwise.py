@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import Kernel
 from rawlift.ops.cpu.jobs import arguments, at, region, scratch_of
-from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, fetch_plane, store_band, view
+from rawlift.ops.cpu.rows import BAND, PITCH, SPAN, as_pairs, fetch_plane, store_band, view
 from rawlift.ops.cpu.simd import (
     LANES,
     broadcast,
@@ -53,9 +53,7 @@ def forward(size: int) -> Kernel:
 
 def arrange_pairs(weight: NDArray[np.float32]) -> NDArray[np.float32]:
     """As (channel, dx, pair of rows)."""
-    bits = (np.ascontiguousarray(weight[:, 0].mT).view(np.uint32) + 0x8000) >> 16
-    bits = np.insert(bits, -1, 0, axis=2)
-    return np.ascontiguousarray(bits[..., ::2] | bits[..., 1::2] << 16).view(np.float32)
+    return as_pairs(np.insert(weight[:, 0].mT, -1, 0, axis=2))
 
 
 @functools.cache

@@ -6,7 +6,8 @@ its input's twin. The float32 original is then dropped, unless another call need
 
 from dataclasses import replace
 
-from rawlift.ops.cpu import attention, calls, conv, depthwise, sample
+from rawlift.ops.cpu import attention, calls, conv, depthwise, sample, winograd
+from rawlift.ops.cpu.rows import IN_PAIRS, WITH_GELU
 from rawlift.ops.graph import Call, Node, Weights
 
 _BASE, _INLET = 1, 7
@@ -14,12 +15,12 @@ _BASE, _INLET = 1, 7
 
 
 def _is_product(call: Call) -> bool:
-    return call.kernel is conv.forward(1)
+    return call.kernel in (conv.forward(1), winograd.forward)
 
 
 def _writing_pairs(x: Node, call: Call, gelu: bool) -> Call | None:
     if x.operation == "conv" and _is_product(call) and not call.arguments[_BASE]:
-        outlet = conv.IN_PAIRS | conv.WITH_GELU * gelu
+        outlet = IN_PAIRS | WITH_GELU * gelu
         return replace(call, arguments=[*call.arguments, None, outlet])
     if gelu:
         return None
@@ -52,7 +53,7 @@ def reading_pairs(call: Call, operation: str) -> Call:
     if not calls.paired() or (x.operation == "conv" and not gelu):  # Such a map is often a residual too.
         return call
     if operation == "conv" and _is_product(call) and (source := _twin(x, gelu)):
-        return replace(call, arguments=[source, *call.arguments[1:_INLET], conv.IN_PAIRS])
+        return replace(call, arguments=[source, *call.arguments[1:_INLET], IN_PAIRS])
     if operation == "depthwise" and call.reach and (source := _twin(x)):
         weight = Weights(rest[0].tensor, depthwise.arrange_pairs)
         return replace(call, kernel=depthwise.from_pairs(2 * call.reach + 1), arguments=[source, weight, rest[1]])

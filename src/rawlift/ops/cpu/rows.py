@@ -5,23 +5,28 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rawlift.ops.cpu.compiler import routine
 from rawlift.ops.cpu.jobs import Map, at
 from rawlift.ops.cpu.simd import (
     LANES,
+    OUTPUTS,
     Address,
     Vector,
     add_word,
+    afresh,
     broadcast,
     full,
     lane_numbers,
     largest,
     load,
     load_lanes,
+    pair,
     polynomial,
     power_of_two,
     prefetch,
+    run_of,
     sqrt,
     store,
     store_lanes,
@@ -33,6 +38,8 @@ BAND, SPAN = 8, 64
 """Kernels that need neighbours work on pieces of this many rows and columns."""
 PITCH = SPAN + LANES
 """Words per row of such a piece with its border."""
+WITH_GELU, IN_PAIRS, WITH_RELU = 1, 2, 4
+"""Flags for what a convolution does to its input and to its output."""
 
 Curve = tuple[np.float32, tuple[np.float32, ...]]
 
@@ -58,8 +65,14 @@ def _gelu_slope(x: float) -> float:
 GELU = {False: _fit_step(_normal_cdf, 4.4, 10), True: _fit_step(_normal_cdf, 3.4, 6)}
 GELU_SLOPE = {False: _fit_step(_gelu_slope, 4.7, 12), True: _fit_step(_gelu_slope, 3.8, 8)}
 
+_SHORT_GELU = GELU[True]
 _ROUNDER = 1.5 * 2**23
 _TAYLOR = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(5, -1, -1))
+
+
+def as_pairs(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Rounded to bfloat16, with each two neighbours along the last axis in one word."""
+    return ((np.ascontiguousarray(values).view(np.uint32) + 0x8000) >> 16).astype(np.uint16).view(np.float32)
 
 
 @routine
@@ -173,6 +186,17 @@ def store_band(out: Map, channel: int, top: int, rows: int, column: int, band: V
     store(spill, band, LANES)
     for row in range(rows):
         store(at(out, channel, top + row, column), load(spill + row * LANES))
+
+
+@routine
+def store_pairs(target: Address, row: int, plane: int, sums: Vector, channels: int, flags: int, spill: Address) -> None:
+    """Store two rows of a block of outputs in pairs, up to the last of the `channels` that remain."""
+    store(spill, sums, LANES)
+    for i in range(min(channels, OUTPUTS) // 2):
+        both = load(spill + 4 * i * LANES, 4, LANES)
+        if flags & WITH_GELU:
+            both *= step(both, _SHORT_GELU)
+        store(afresh(target + i * plane), pair(run_of(both, 0, 2), run_of(both, 1, 2), 1), row)
 
 
 @routine

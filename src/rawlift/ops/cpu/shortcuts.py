@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rawlift.ops.cpu import calls, thin
+from rawlift.ops.cpu import calls, thin, winograd
 from rawlift.ops.cpu import conv as products
 from rawlift.ops.cpu import enlarge as finer
 from rawlift.ops.cpu.pairs import reading_pairs
-from rawlift.ops.cpu.simd import HAS_AVX512
+from rawlift.ops.cpu.rows import WITH_GELU, WITH_RELU
+from rawlift.ops.cpu.simd import HAS_AVX512, OUTPUTS
 from rawlift.ops.graph import Call, Node, Weights
 
 
@@ -53,7 +54,19 @@ def reassemble(x: Node, logits: Node, base: Node, factor: int) -> Call | None:
 def relu(x: Node, slope: float = 0.0) -> Call | None:
     if slope or not x.call or x.operation != "conv" or x.call.kernel is not products.forward(int(calls.paired())):
         return None
-    return None if x.arguments[1] else replace(x.call, arguments=[*x.arguments, None, products.WITH_RELU])
+    return None if x.arguments[1] else replace(x.call, arguments=[*x.arguments, None, WITH_RELU])
+
+
+def _by_winograd(call: Call) -> Call | None:
+    """With fewer channels, mixing the rows costs more than it saves."""
+    if call.kernel is not products.forward(1) or call.reach != 1:
+        return None
+    x, base, before, weight, bias, size, repeat, inlet, *outlet = call.arguments
+    outputs, inputs = weight.tensor.shape[:2]
+    if outlet or inlet == WITH_GELU or outputs % OUTPUTS or inputs % 2 or min(inputs, outputs) < 24:
+        return None
+    arguments = [x, base, before, Weights(weight.tensor, winograd.arrange), bias, size, repeat, inlet]
+    return replace(call, kernel=winograd.forward, arguments=arguments)
 
 
 _SHORTCUTS: dict[str, Callable[..., Call | None]] = {"conv": conv, "reassemble": reassemble, "relu": relu}
@@ -65,4 +78,4 @@ def apply(operation: str, *args: Any, **options: Any) -> Node:
         return calls.apply(operation, *args, **options)
     call = _SHORTCUTS[operation](*args, **options) if operation in _SHORTCUTS else None
     call = call or reading_pairs(getattr(calls, operation)(*args, **options), operation)
-    return calls.result_of(call, operation)
+    return calls.result_of(_by_winograd(call) or call, operation)
