@@ -25,9 +25,15 @@ from rawlift.ops.cpu.simd import (
 _BOTH = 2 * BAND
 
 
+def arrange_pairs(weight: NDArray[np.float32]) -> NDArray[np.float32]:
+    """As (channel, dx, pair of rows)."""
+    return as_pairs(np.insert(weight[:, 0].mT, -1, 0, axis=2))
+
+
 @functools.cache
-def forward(size: int) -> Kernel:
-    reach, tall = size // 2, BAND + size - 1
+def forward(size: int, paired: bool = False) -> Kernel:
+    """If `paired`, the input and the weights are in pairs."""
+    reach, tall, pairs = size // 2, BAND + size - 1, size // 2 + 1
 
     def depthwise(job: int) -> None:
         out, x, weight, bias = arguments(job, "mmpp")
@@ -42,6 +48,19 @@ def forward(size: int) -> Kernel:
                     start, lines = view(piece, x, channel, top - reach, tall, left - reach, width + 2 * reach, 0)
                     fetch_plane(x, channel, top - reach, tall, left - reach, width + 2 * reach)
                     for column in range(0, width, LANES):
+                        if paired:
+                            both = full(_BOTH, broadcast(bias + 2 * channel, 2))
+                            for dx in range(size):
+                                first, near = (
+                                    weight + (2 * channel * size + dx) * pairs,
+                                    load_rows(start + (column + dx), lines, 0, tall),
+                                )
+                                both = correlate_pairs(
+                                    both, near, broadcast(first, pairs), broadcast(first + size * pairs, pairs)
+                                )
+                            store_band(out, 2 * channel, top, rows, left + column, run_of(both, 0, 2), spill)
+                            store_band(out, 2 * channel + 1, top, rows, left + column, run_of(both, 1, 2), spill)
+                            continue
                         sums = full(BAND, broadcast(bias + channel))
                         for dx in range(size):
                             taps = broadcast(weight + (channel * size * size + dx), size, size)
@@ -49,42 +68,6 @@ def forward(size: int) -> Kernel:
                         store_band(out, channel, top, rows, left + column, sums, spill)
 
     return depthwise
-
-
-def arrange_pairs(weight: NDArray[np.float32]) -> NDArray[np.float32]:
-    """As (channel, dx, pair of rows)."""
-    return as_pairs(np.insert(weight[:, 0].mT, -1, 0, axis=2))
-
-
-@functools.cache
-def from_pairs(size: int) -> Kernel:
-    """The same, of a map in pairs."""
-    reach, tall, pairs = size // 2, BAND + size - 1, size // 2 + 1
-
-    def depthwise_pairs(job: int) -> None:
-        out, x, weight, bias = arguments(job, "mmpp")
-        y0, y1, x0, x1 = region(job)
-        piece = scratch_of(job)
-        spill = piece + tall * PITCH
-        for top in range(y0, y1, BAND):
-            rows = min(BAND, y1 - top)
-            for left in range(x0, x1, SPAN):
-                width = min(SPAN, x1 - left)
-                for plane in range(x.channels):
-                    start, lines = view(piece, x, plane, top - reach, tall, left - reach, width + 2 * reach, 0)
-                    fetch_plane(x, plane, top - reach, tall, left - reach, width + 2 * reach)
-                    for column in range(0, width, LANES):
-                        sums = full(_BOTH, broadcast(bias + 2 * plane, 2))
-                        for dx in range(size):
-                            taps = weight + (2 * plane * size + dx) * pairs
-                            near = load_rows(start + (column + dx), lines, 0, tall)
-                            sums = correlate_pairs(
-                                sums, near, broadcast(taps, pairs), broadcast(taps + size * pairs, pairs)
-                            )
-                        store_band(out, 2 * plane, top, rows, left + column, run_of(sums, 0, 2), spill)
-                        store_band(out, 2 * plane + 1, top, rows, left + column, run_of(sums, 1, 2), spill)
-
-    return depthwise_pairs
 
 
 @functools.cache

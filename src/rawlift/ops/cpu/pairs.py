@@ -29,11 +29,9 @@ def _writing_pairs(x: Node, call: Call, gelu: bool) -> Call | None:
     if x.operation == "sample" and call.reach and (source := _twin(x.sources[0])):
         return replace(call, kernel=sample.in_pairs(call.reach), arguments=[source, x.sources[1]])
     if x.operation == "attention":
-        queries, pairs, bias, heads, lead = call.arguments
-        if x.channels // heads % 2 == 0 and _twin(queries) and _twin(pairs):
-            return replace(
-                call, kernel=attention.forward(1), arguments=[_twin(queries), _twin(pairs), bias, heads, lead]
-            )
+        twins, (bias, heads, lead) = list(map(_twin, x.sources)), call.arguments[2:]
+        if x.channels // heads % 2 == 0 and all(twins):
+            return replace(call, kernel=attention.forward(1), arguments=[*twins, bias, heads, lead])
     return None
 
 
@@ -56,5 +54,7 @@ def reading_pairs(call: Call, operation: str) -> Call:
         return replace(call, arguments=[source, *call.arguments[1:_INLET], IN_PAIRS])
     if operation == "depthwise" and call.reach and (source := _twin(x)):
         weight = Weights(rest[0].tensor, depthwise.arrange_pairs)
-        return replace(call, kernel=depthwise.from_pairs(2 * call.reach + 1), arguments=[source, weight, rest[1]])
+        return replace(
+            call, kernel=depthwise.forward(2 * call.reach + 1, paired=True), arguments=[source, weight, rest[1]]
+        )
     return call

@@ -58,7 +58,7 @@ def relu(x: Node, slope: float = 0.0) -> Call | None:
 
 
 def _by_winograd(call: Call) -> Call | None:
-    """With fewer channels, mixing the rows costs more than it saves."""
+    """For wide convolutions only, since the products that it saves must pay for mixing the rows."""
     if call.kernel is not products.forward(1) or call.reach != 1:
         return None
     x, base, before, weight, bias, size, repeat, inlet, *outlet = call.arguments
