@@ -89,12 +89,12 @@ def _measure(means: Floats, waves: Floats, noise: Noise) -> tuple[Floats, Floats
     patches = (waves / np.sqrt(expected)[:, None, :, None]).reshape(len(means), 4, -1)
     level, measured, texture = np.empty((3, len(means)))
     # Each half is measured by the other's components, which cannot have fitted its noise.
-    odd = np.arange(len(means)) % 2 == 1
-    for half in (odd, ~odd):
-        others = patches[~half]
+    odd, even = slice(1, None, 2), slice(0, None, 2)
+    for half, rest in (odd, even), (even, odd):
+        others = patches[rest]
         others = others / np.sqrt(np.einsum("npi,npi->n", others, others) + 1e-12)[:, None, None]
         others = others.reshape(-1, patches.shape[-1])
-        components = np.linalg.eigh(others.T @ others + _USUAL)[1]
+        components = np.linalg.eigh(others.T @ others + _USUAL)[1].astype(np.float32)
         power = np.square(patches[half].reshape(-1, len(components)) @ components).reshape(-1, 4, len(components))
         texture[half] = power[..., -_STRONG:].mean((1, 2))
         shares = np.square(components[:, :_WEAK]).reshape(4, -1).sum(1) / _WEAK / expected[half]
