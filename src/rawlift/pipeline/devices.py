@@ -71,7 +71,7 @@ def tile_side(model: Network, device: torch.device, workers: int) -> int:
     if model.size:  # So that a frame of that size is one tile.
         return max(2 * max(model.size) + 256, _SIDE)
     if model.streams and device.type == "cpu" and current_backend() != "plain":
-        return _SIDE
+        return _SIDE if model.scale < 4 else _SIDE * 7 // 8  # A row of enlarged tiles waits in memory to be written.
     budget = _WHOLE_BYTES // workers if device.type == "cpu" else _WHOLE_BYTES
     if device.type == "cuda":
         budget = torch.cuda.mem_get_info(device)[0] // 2
