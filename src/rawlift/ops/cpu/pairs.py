@@ -27,7 +27,7 @@ def _writing_pairs(x: Node, call: Call, gelu: bool) -> Call | None:
     if x.operation == "layer_norm":
         return call
     if x.operation == "sample" and call.reach and (source := _twin(x.sources[0])):
-        return replace(call, kernel=sample.in_pairs(call.reach), arguments=[source, x.sources[1]])
+        return replace(call, kernel=sample.forward(call.reach, paired=True), arguments=[source, x.sources[1]])
     if x.operation == "attention":
         twins, (bias, heads, lead) = list(map(_twin, x.sources)), call.arguments[2:]
         if x.channels // heads % 2 == 0 and all(twins):

@@ -46,9 +46,11 @@ def _weigh(table: Address, offsets: Map, top: int, rows: int, left: int, width: 
 
 
 @functools.cache
-def forward(reach: int) -> Kernel:
-    taps, tall = 2 * reach + 1, BAND + 2 * reach
-    cell, down = 2 * taps * LANES, taps * BAND * LANES
+def forward(reach: int, paired: bool = False) -> Kernel:
+    """If `paired`, the input and the output are in pairs."""
+    taps, tall, wide = 2 * reach + 1, BAND + 2 * reach, LANES + 2 * reach
+    terms = reach + 1 if paired else taps
+    cell, down = 2 * taps * LANES, terms * BAND * LANES
 
     def sample(job: int) -> None:
         out, x, offsets = arguments(job, "mmm")
@@ -61,55 +63,35 @@ def forward(reach: int) -> Kernel:
                 rows = min(BAND, y1 - top)
                 _weigh(table, offsets, top, rows, left, LANES, reach, 0)
                 for row in range(rows):
-                    across, along = table + row * cell, load(table + (row * cell + taps * LANES), taps, LANES)
-                    for dx in range(taps):
-                        store(products + (dx * down + row * LANES), along * load(across + dx * LANES), BAND * LANES)
-                for channel in range(0, x.channels, 2):  # Two at once share the loads of the weights.
-                    other, wide = min(channel + 1, x.channels - 1), LANES + 2 * reach
-                    start, lines = view(piece, x, channel, top - reach, tall, left - reach, wide, 1)
+                    across = load(table + row * cell, taps, LANES)
+                    for j in range(terms):
+                        along = table + (row * cell + (taps + (j << paired)) * LANES)
+                        shares = load(along) * across
+                        if paired and j < reach:
+                            shares = pair(shares, load(along + LANES) * across, 1)
+                        elif paired:
+                            shares = pair(full(taps, 0.0), shares, 1)
+                        store(products + (j * BAND + row) * LANES, shares, down)
+                for plane in range(0, x.channels, 2 - paired):  # Two channels at once share the loads of the weights.
+                    start, lines = view(piece, x, plane, top - reach, tall, left - reach, wide, 1)
+                    if paired:
+                        both = full(_BOTH, 0.0)
+                        for dx in range(taps):
+                            weights = load(products + dx * down, BAND, LANES, terms, BAND * LANES)
+                            both = correlate_pairs(both, load_rows(start + dx, lines, 0, tall), weights, weights)
+                        store_band(out, plane, top, rows, left, pair(run_of(both, 0, 2), run_of(both, 1, 2), 1), table)
+                        continue
+                    other = min(plane + 1, x.channels - 1)
                     second, _ = view(piece + 2 * LANES, x, other, top - reach, tall, left - reach, wide, 1)
                     sums, others = full(BAND, 0.0), full(BAND, 0.0)
                     for dx in range(taps):
-                        weights = load(products + dx * down, BAND, LANES, taps, BAND * LANES)
+                        weights = load(products + dx * down, BAND, LANES, terms, BAND * LANES)
                         sums = correlate(sums, load_rows(start + dx, lines, 0, tall), weights)
                         others = correlate(others, load_rows(second + dx, lines, 0, tall), weights)
-                    store_band(out, channel, top, rows, left, sums, table)
+                    store_band(out, plane, top, rows, left, sums, table)
                     store_band(out, other, top, rows, left, others, table)
 
     return sample
-
-
-@functools.cache
-def in_pairs(reach: int) -> Kernel:
-    """The same, from and to maps in pairs."""
-    taps, pairs, tall = 2 * reach + 1, reach + 1, BAND + 2 * reach
-    cell, down = 2 * taps * LANES, pairs * BAND * LANES
-
-    def sample_pairs(job: int) -> None:
-        out, x, offsets = arguments(job, "mmm")
-        y0, y1, x0, x1 = region(job)
-        piece = scratch_of(job)
-        table = piece + tall * PITCH
-        products = table + BAND * cell
-        for top in range(y0, y1, BAND):
-            for left in range(x0, x1, LANES):
-                rows = min(BAND, y1 - top)
-                _weigh(table, offsets, top, rows, left, LANES, reach, 0)
-                for row in range(rows):
-                    for j in range(pairs):
-                        along = table + (row * cell + (taps + 2 * j) * LANES)
-                        low, high = (load(along), load(along + LANES)) if j < reach else (full(1, 0.0), load(along))
-                        across = load(table + row * cell, taps, LANES)
-                        store(products + (j * BAND + row) * LANES, pair(low * across, high * across, 1), down)
-                for plane in range(x.channels):
-                    start, lines = view(piece, x, plane, top - reach, tall, left - reach, LANES + 2 * reach, 1)
-                    sums = full(_BOTH, 0.0)
-                    for dx in range(taps):
-                        weights = load(products + dx * down, BAND, LANES, pairs, BAND * LANES)
-                        sums = correlate_pairs(sums, load_rows(start + dx, lines, 0, tall), weights, weights)
-                    store_band(out, plane, top, rows, left, pair(run_of(sums, 0, 2), run_of(sums, 1, 2), 1), table)
-
-    return sample_pairs
 
 
 @functools.cache
